@@ -42,7 +42,7 @@ impl Keys {
 }
 
 pub fn ungrouped(condition: &'static str, column: usize, input: &Relation) -> Error {
-    let name = input.scope.attrs.iter().find(|attr| attr.column == column).map_or("", |attr| &attr.name);
+    let name = input.scope.attrs().find(|attr| attr.column == column).map_or("", |attr| &attr.name);
     Error::new(condition, format!("`{name}` is neither grouped by nor aggregated"))
         .advise("Add it to GROUP BY, or put it in an aggregate such as max or any_value.")
 }

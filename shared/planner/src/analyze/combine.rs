@@ -15,7 +15,7 @@ use super::terms::Context;
 use crate::tree::{JoinOn, Query, SetOperator};
 
 fn shifted(scope: &Scope, by: usize) -> Vec<Attr> {
-    scope.attrs.iter().map(|attr| Attr { column: attr.column + by, ..attr.clone() }).collect()
+    scope.attrs().map(|attr| Attr { column: attr.column + by, ..attr.clone() }).collect()
 }
 
 impl Analyzer<'_> {
@@ -23,7 +23,7 @@ impl Analyzer<'_> {
         let ids = [left.id, right.id];
         let (mut left, mut right) = (self.query(left)?, self.query(right)?);
         let sides = [left.scope.clone(), Scope::new(shifted(&right.scope, left.width()))];
-        let mut attrs = [sides[0].attrs.clone(), sides[1].attrs.clone()].concat();
+        let mut attrs = sides.iter().flat_map(|side| side.attrs()).cloned().collect::<Vec<_>>();
         let using: Vec<String> = match on {
             JoinOn::Using(names) => names.clone(),
             JoinOn::Natural => {
@@ -57,7 +57,7 @@ impl Analyzer<'_> {
         let mut joined = Relation::new(join_plan(left.plan(), right.plan(), kind, condition), self.zone);
         joined.file = left.file.filter(|_| right.file.is_none());
         if matches!(kind, JoinKind::Semi | JoinKind::Anti) {
-            attrs.truncate(sides[0].attrs.len());
+            attrs.truncate(sides[0].attrs().count());
         }
         let mut keys = Vec::new();
         for [left, right] in pairs {
@@ -101,7 +101,7 @@ impl Analyzer<'_> {
         let first = left.width();
         left.generate(Expr::new(ExprKind::Subquery(Box::new(subquery)), ty), kind == JoinKind::Left);
         let added = shown.into_iter().zip(first..).map(|(attr, column)| Attr { column, ..attr });
-        left.rename(left.scope.attrs.iter().cloned().chain(added).collect());
+        left.rename(left.scope.attrs().cloned().chain(added).collect());
         Ok(left)
     }
 

@@ -7,6 +7,7 @@ use sluice_builtins::{assignable, coerce};
 use sluice_model::{Error, Expr, Field, Result, Type, same_name};
 
 use super::Analyzer;
+use super::calls::has_aggregate;
 use super::relation::Relation;
 use super::scope::Attr;
 use super::select::Item;
@@ -52,21 +53,25 @@ impl Analyzer<'_> {
             Term::new(TermKind::Alias(Box::new(term.clone()), vec![name.clone()]), term.at.clone())
         };
         let terms: Vec<_> = columns.iter().map(alias).collect();
-        let mut replacements = HashMap::new();
-        let mut appended = Vec::new();
+        let (before, mut changes) = (relation.scope.projected(), Vec::new());
         for ((name, _), term) in columns.iter().zip(&terms) {
-            let replaced: Vec<_> = relation.scope.named(name).into_iter().filter(|attr| attr.is_shown()).collect();
-            if replaced.is_empty() {
-                appended.push(Item::Term(term));
-            }
-            replacements.extend(replaced.into_iter().map(|attr| (std::ptr::from_ref(attr), term)));
+            let replaced: Vec<_> = before.places(name).into_iter().filter(|(_, attr)| attr.is_shown()).collect();
+            changes.extend(replaced.is_empty().then_some((None, term)));
+            changes.extend(replaced.into_iter().map(|(at, _)| (Some(at), term)));
         }
-        let item = |attr: &Attr| match replacements.get(&std::ptr::from_ref(attr)) {
-            Some(term) => Item::Term(term),
-            None => Item::Column(attr.clone(), attr.expr()),
-        };
-        let items: Vec<_> = relation.scope.shown().map(item).chain(appended).collect();
-        self.select_items(relation, &items, &Select::new(input.clone(), Vec::new()), None, &[])
+        changes.sort_by_key(|(place, _)| place.unwrap_or(usize::MAX));
+        let mut items: Vec<_> = changes.iter().map(|(_, term)| Item::Term(term)).collect();
+        // Only an aggregate has a say about the other columns. To leave them out keeps a long chain of calls linear.
+        let grouped = terms.iter().any(has_aggregate);
+        if grouped {
+            let is_kept = |attr: &&Attr| !columns.iter().any(|(name, _)| same_name(name, &attr.name));
+            items.extend(before.shown().filter(is_kept).map(|attr| Item::Column(attr.clone(), attr.expr())));
+        }
+        let mut relation = self.select_items(relation, &items, &Select::new(input.clone(), Vec::new()), None, &[])?;
+        if !grouped {
+            relation.scope = before.with(changes.iter().map(|(place, _)| *place).zip(relation.shown()));
+        }
+        Ok(relation)
     }
 
     pub(super) fn rename(&mut self, input: &Query, names: &[(String, String)]) -> Result<Relation> {

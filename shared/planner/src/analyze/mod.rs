@@ -121,7 +121,7 @@ impl Analyzer<'_> {
                 let qualifier: Rc<[String]> = name.iter().cloned().collect();
                 let added = self.generator(call, &Context::of(&relation), columns)?.add_to(&mut relation, *outer);
                 let added = added.into_iter().map(|attr| Attr { qualifier: qualifier.clone(), ..attr });
-                relation.rename(relation.scope.attrs.iter().cloned().chain(added).collect());
+                relation.rename(relation.scope.attrs().cloned().chain(added).collect());
                 Ok(relation)
             }
             RelKind::Pivot(pivot) => self.pivot(pivot),

@@ -31,7 +31,7 @@ impl Relation {
     pub fn named<'a>(plan: Arc<Plan>, names: impl IntoIterator<Item = &'a str>, zone: Zone) -> Self {
         let attrs =
             names.into_iter().zip(&plan.types).enumerate().map(|(at, (name, ty))| Attr::new(name, at, ty.clone()));
-        Self { scope: Scope::new(attrs.collect()), ..Self::new(plan, zone) }
+        Self { scope: Scope::new(attrs), ..Self::new(plan, zone) }
     }
 
     pub fn values(columns: &[Field], rows: Vec<Vec<Value>>, zone: Zone) -> Self {
@@ -42,7 +42,7 @@ impl Relation {
     pub fn scan(input: Input, zone: Zone) -> Self {
         let (columns, from_files) = (input.columns(), matches!(input, Input::Files(_)));
         let mut relation = Self::named(Plan::scan(input), columns.iter().map(|column| &*column.name), zone);
-        let mut attrs = relation.scope.attrs.clone();
+        let mut attrs: Vec<_> = relation.scope.attrs().cloned().collect();
         if let Some(metadata) = attrs.last_mut().filter(|_| from_files) {
             (metadata.visibility, relation.file) = (Visibility::Metadata, Some(metadata.column));
         }
@@ -162,20 +162,20 @@ impl Relation {
 
     /// New shown columns, as a projection gives them.
     pub fn show(&mut self, mut attrs: Vec<Attr>) {
-        attrs.extend(self.scope.attrs.iter().filter(|attr| attr.visibility == Visibility::Metadata).cloned());
+        attrs.extend(self.scope.hidden(Visibility::Metadata).cloned());
         self.earlier.push(std::mem::replace(&mut self.scope, Scope::new(attrs)));
     }
 
     pub fn qualify(&mut self, qualifier: &[String]) {
         let qualifier: Rc<[String]> = qualifier.into();
-        let kept = self.scope.attrs.iter().filter(|attr| attr.visibility != Visibility::Qualified);
+        let kept = self.scope.attrs().filter(|attr| attr.visibility != Visibility::Qualified);
         self.rename(kept.map(|attr| Attr { qualifier: qualifier.clone(), ..attr.clone() }).collect());
     }
 
     /// A further use of a view or a common table expression, whose columns are not those of any other use.
     pub fn reused(&self, name: &[String]) -> Self {
         let mut copy = self.clone();
-        copy.rename(self.scope.attrs.iter().map(|attr| Attr { identity: Rc::new(()), ..attr.clone() }).collect());
+        copy.rename(self.scope.attrs().map(|attr| Attr { identity: Rc::new(()), ..attr.clone() }).collect());
         copy.qualify(name);
         copy
     }

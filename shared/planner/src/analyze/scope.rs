@@ -1,9 +1,9 @@
 //! The names that a relation's columns go by.
 
 use std::cell::{Cell, OnceCell};
-use std::collections::HashMap;
 use std::rc::Rc;
 
+use rpds::{HashTrieMap, Vector};
 use sluice_model::{Error, Expr, Result, Type, nearest, same_name};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,35 +50,87 @@ impl Attr {
     }
 }
 
+/// The places of the attributes, by lower-case name.
+type Index = HashTrieMap<String, Vec<usize>>;
+
+/// Every step of a DataFrame keeps its scope, so one that is made by [`Scope::with`] shares what has not changed.
 #[derive(Debug, Default)]
 pub struct Scope {
-    pub attrs: Vec<Attr>,
+    attrs: Vector<Attr>,
+    /// The places of those that `*` does not show.
+    hidden: Vec<usize>,
     searches: Cell<usize>,
-    index: OnceCell<HashMap<String, Vec<usize>>>,
+    index: OnceCell<Index>,
+}
+
+fn note(index: &mut Index, attr: &Attr, at: usize) {
+    let name = attr.name.to_lowercase();
+    match index.get_mut(&name) {
+        Some(places) => places.push(at),
+        None => index.insert_mut(name, vec![at]),
+    }
 }
 
 impl Scope {
-    pub fn new(attrs: Vec<Attr>) -> Rc<Self> {
-        Rc::new(Self { attrs, ..Self::default() })
+    pub fn new(attrs: impl IntoIterator<Item = Attr>) -> Rc<Self> {
+        let attrs: Vector<_> = attrs.into_iter().collect();
+        let hidden = attrs.iter().enumerate().filter(|(_, attr)| !attr.is_shown()).map(|(at, _)| at).collect();
+        Rc::new(Self { attrs, hidden, ..Self::default() })
+    }
+
+    pub fn attrs(&self) -> impl Iterator<Item = &Attr> {
+        self.attrs.iter()
     }
 
     pub fn shown(&self) -> impl Iterator<Item = &Attr> {
-        self.attrs.iter().filter(|attr| attr.is_shown())
+        self.attrs().filter(|attr| attr.is_shown())
+    }
+
+    pub fn hidden(&self, visibility: Visibility) -> impl Iterator<Item = &Attr> {
+        self.hidden.iter().map(|at| &self.attrs[*at]).filter(move |attr| attr.visibility == visibility)
+    }
+
+    /// What a projection of every column passes on.
+    pub fn projected(self: &Rc<Self>) -> Rc<Self> {
+        match self.hidden(Visibility::Qualified).next() {
+            Some(_) => Self::new(self.attrs().filter(|attr| attr.visibility != Visibility::Qualified).cloned()),
+            None => self.clone(),
+        }
+    }
+
+    /// Puts each shown attribute in the place of one of the same name, or with no place, last.
+    pub fn with(&self, changes: impl IntoIterator<Item = (Option<usize>, Attr)>) -> Rc<Self> {
+        let (mut attrs, mut index) = (self.attrs.clone(), self.index().clone());
+        for (place, attr) in changes {
+            match place {
+                Some(at) => _ = attrs.set_mut(at, attr),
+                None => {
+                    note(&mut index, &attr, attrs.len());
+                    attrs.push_back_mut(attr);
+                }
+            }
+        }
+        Rc::new(Self { attrs, hidden: self.hidden.clone(), index: index.into(), ..Self::default() })
+    }
+
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| {
+            let mut index = Index::new();
+            self.attrs().enumerate().for_each(|(at, attr)| note(&mut index, attr, at));
+            index
+        })
     }
 
     /// Most scopes are searched once or twice, and only the others are worth an index.
-    pub fn named(&self, name: &str) -> Vec<&Attr> {
-        if self.searches.replace(self.searches.get() + 1) < 8 {
-            return self.attrs.iter().filter(|attr| same_name(&attr.name, name)).collect();
+    pub fn places(&self, name: &str) -> Vec<(usize, &Attr)> {
+        if self.index.get().is_none() && self.searches.replace(self.searches.get() + 1) < 8 {
+            return self.attrs().enumerate().filter(|(_, attr)| same_name(&attr.name, name)).collect();
         }
-        let index = self.index.get_or_init(|| {
-            let mut index: HashMap<String, Vec<usize>> = HashMap::new();
-            for (at, attr) in self.attrs.iter().enumerate() {
-                index.entry(attr.name.to_lowercase()).or_default().push(at);
-            }
-            index
-        });
-        index.get(&name.to_lowercase()).into_iter().flatten().map(|at| &self.attrs[*at]).collect()
+        self.index().get(&name.to_lowercase()).into_iter().flatten().map(|at| (*at, &self.attrs[*at])).collect()
+    }
+
+    pub fn named(&self, name: &str) -> Vec<&Attr> {
+        self.places(name).into_iter().map(|(_, attr)| attr).collect()
     }
 
     /// The column that a dotted name starts with, and the fields that follow it.

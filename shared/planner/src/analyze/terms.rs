@@ -239,15 +239,11 @@ impl Analyzer<'_> {
             _ => return Ok(None),
         };
         let in_scope = |visibility| {
-            context
-                .scope
-                .attrs
-                .iter()
-                .filter(move |attr| attr.visibility == visibility && attr.is_qualified_by(qualifier))
+            context.scope.attrs().filter(move |attr| attr.visibility == visibility && attr.is_qualified_by(qualifier))
         };
         let mut found: Vec<_> = match frame.and_then(|frame| self.frames.get(&frame)) {
             Some(uses) => {
-                let present = |wanted: &Attr| context.scope.attrs.iter().find(|attr| attr.is(wanted)).map(own);
+                let present = |wanted: &Attr| context.scope.attrs().find(|attr| attr.is(wanted)).map(own);
                 let mut whole = uses.iter().filter_map(|scope| scope.shown().map(present).collect::<Option<Vec<_>>>());
                 let missing =
                     || Error::new("CANNOT_RESOLVE_DATAFRAME_COLUMN", "`*` of this DataFrame is not available here");
@@ -266,7 +262,7 @@ impl Analyzer<'_> {
                 found.push((Attr::new(&field.name, usize::MAX - at, field.ty.clone()), value));
             }
         }
-        let listed = Scope::new(found.iter().map(|(attr, _)| attr.clone()).collect());
+        let listed = Scope::new(found.iter().map(|(attr, _)| attr.clone()));
         for parts in except {
             let (attr, fields) = listed.find(parts)?.ok_or_else(|| listed.unresolved(parts).at(term.at.as_ref()))?;
             let twice = || Error::new("EXCEPT_OVERLAPPING_COLUMNS", format!("`{}` is left out twice", parts.join(".")));

@@ -56,7 +56,7 @@ impl Analyzer<'_> {
         };
         if relation.scope.named(name).is_empty() {
             let attr = relation.attr(name, span.clone());
-            relation.scope = Scope::new(relation.scope.attrs.iter().cloned().chain([attr]).collect());
+            relation.scope = Scope::new(relation.scope.attrs().cloned().chain([attr]));
         }
         Ok(Some(span))
     }
