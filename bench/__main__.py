@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import functions, growth, peers
+from bench import functions, growth, peers, planning
 from bench.rig import Failure, Rig
 from harness.loopback import dummy_environment
 
@@ -15,6 +15,7 @@ MEASURES = {
     "small": peers.small,
     "large": peers.large,
     "tracing": peers.tracing,
+    "planning": planning.planning,
     "memory": growth.memory,
     "drops": growth.drops,
     "cdc": growth.cdc,
