@@ -1,29 +1,29 @@
-//! The CSV reader: records to rows of the schema.
-
-use std::rc::Rc;
+//! Turns CSV records into rows of the schema.
 
 use sluice_builtins::Env;
 use sluice_builtins::cells::Cells;
 use sluice_builtins::json::quote;
-use sluice_model::{Error, FileSource, ReadOptions, Result, Type, Value};
+use sluice_model::{Error, FileSource, Result, Type, Value, Zone};
 
-use super::decode::Input;
+use super::Piece;
+use super::decode::{Block, Input};
 use super::header::{self, Placement};
-use super::records::{Record, Records};
-use super::rows::{Rows, Tally, counted, misfit, shown};
-use super::{Piece, Reader};
+use super::records::{Dialect, Record, Records};
+use super::rows::{Rows, Tallies, counted, misfit, shown};
 
-pub(super) struct CsvReader {
-    records: Records,
-    placement: Placement,
-    rows: Rows,
-    short: Tally,
-    options: ReadOptions,
-    env: Rc<Env>,
+/// All that it takes to read any block of one file.
+pub(super) struct Parser {
+    source: FileSource,
+    path: String,
+    dialect: Dialect,
+    pub placement: Placement,
+    zone: Zone,
+    now: i64,
 }
 
-impl CsvReader {
-    pub fn open(source: &FileSource, path: &str, input: Input, env: Rc<Env>) -> Result<Self> {
+impl Parser {
+    /// Reads the header, and gives the records after it.
+    pub fn start(source: &FileSource, path: &str, input: Input, env: &Env) -> Result<(Self, Records)> {
         let rows = Rows::new(source, path)?;
         if let Some(field) = rows.fields.iter().find(|field| field.ty.is_nested() || field.ty == Type::Calendar) {
             let message = format!("CSV cannot hold the column `{}` of type {}", field.name, field.ty.sql());
@@ -42,33 +42,27 @@ impl CsvReader {
                 placement.extra.push((index, name));
             }
         }
-        Ok(Self { records, placement, rows, short: Tally::default(), options: source.options.clone(), env })
+        let (source, path, dialect) = (source.clone(), path.to_owned(), records.dialect);
+        Ok((Self { source, path, dialect, placement, zone: env.zone, now: env.now }, records))
     }
-}
 
-/// Under a `mode` any other width is a fault, as in Spark. Otherwise only a value that has no column is.
-fn width_fault(record: &Record<'_>, placement: &Placement, as_spark: bool) -> Option<Error> {
-    let (found, wanted) = (record.width(), placement.width);
-    let extra = (wanted..found).find_map(|index| record.get(index).filter(|text| !text.trim().is_empty()));
-    if extra.is_none() && (!as_spark || (wanted..=placement.padded_width).contains(&found)) {
-        return None;
+    /// Hands over the block's pieces for as long as `take` wants more.
+    pub fn parse(&self, block: Block, mut take: impl FnMut(Piece) -> bool) -> Result<Tallies> {
+        let (mut records, mut rows) = (Records::new(block.into(), self.dialect), Rows::new(&self.source, &self.path)?);
+        let env = Env::new(self.zone, self.now, 0);
+        while let Some(piece) = self.piece(&mut records, &mut rows, &env)?
+            && take(piece)
+        {}
+        Ok(rows.tallies)
     }
-    let detail = extra.map(|text| format!(", so '{}' has no column", shown(text))).unwrap_or_default();
-    let message = format!("the row has {} and not {wanted}{detail}", counted(found as u64, "field"));
-    Some(
-        Error::new("MALFORMED_RECORD_IN_PARSING", message)
-            .advise("Give the row one field for each column, with quotes around a value that holds the separator."),
-    )
-}
 
-impl Reader for CsvReader {
-    fn next(&mut self) -> Result<Option<Piece>> {
-        let cells = Cells { options: &self.options, env: &self.env, as_spark: self.rows.mode.is_some() };
-        let (placement, rows) = (&self.placement, &mut self.rows);
+    fn piece(&self, records: &mut Records, rows: &mut Rows, env: &Env) -> Result<Option<Piece>> {
+        let cells = Cells { options: &self.source.options, env, as_spark: rows.mode.is_some() };
+        let placement = &self.placement;
         while !rows.is_full() {
-            let Some(record) = self.records.next()? else { break };
+            let Some(record) = records.next()? else { break };
             if record.width() < placement.width && !cells.as_spark {
-                self.short.add(record.line);
+                rows.tallies.short.add(record.line);
             }
             let mut fault = width_fault(&record, placement, cells.as_spark);
             let text = |column: usize| cells.text(record.get(placement.fields[column]?));
@@ -94,9 +88,19 @@ impl Reader for CsvReader {
         }
         rows.take()
     }
+}
 
-    fn notices(&self) -> Vec<String> {
-        let short = self.short.notice("Padded", "short row", " with nulls");
-        self.placement.notices.iter().cloned().chain(short).chain(self.rows.notices()).collect()
+/// Under a `mode` any other width is a fault, as in Spark. Otherwise only a value that has no column is.
+fn width_fault(record: &Record<'_>, placement: &Placement, as_spark: bool) -> Option<Error> {
+    let (found, wanted) = (record.width(), placement.width);
+    let extra = (wanted..found).find_map(|index| record.get(index).filter(|text| !text.trim().is_empty()));
+    if extra.is_none() && (!as_spark || (wanted..=placement.padded_width).contains(&found)) {
+        return None;
     }
+    let detail = extra.map(|text| format!(", so '{}' has no column", shown(text))).unwrap_or_default();
+    let message = format!("the row has {} and not {wanted}{detail}", counted(found as u64, "field"));
+    Some(
+        Error::new("MALFORMED_RECORD_IN_PARSING", message)
+            .advise("Give the row one field for each column, with quotes around a value that holds the separator."),
+    )
 }

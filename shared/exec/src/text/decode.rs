@@ -4,7 +4,7 @@ use std::io::{self, Cursor, Read};
 
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
 use flate2::read::MultiGzDecoder;
-use memchr::{memchr2, memchr2_iter};
+use memchr::{memchr, memchr_iter, memchr2, memchr2_iter};
 use sluice_model::{Error, ReadOptions, Result};
 
 use super::{MAX_RECORD_BYTES, MAX_UNPACKED_BYTES};
@@ -47,6 +47,20 @@ fn head(mut bytes: Box<dyn Read>) -> Result<(Vec<u8>, Box<dyn Read>)> {
     let mut start = Vec::new();
     (&mut bytes).take(8).read_to_end(&mut start).map_err(read_failure)?;
     Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
+}
+
+/// A stretch of a file's text that knows its line, and can go to another thread.
+pub(super) struct Block {
+    pub text: String,
+    breaks: [u8; 2],
+    line: u64,
+    after_return: bool,
+}
+
+impl From<Block> for Input {
+    fn from(Block { text, breaks, line, after_return }: Block) -> Self {
+        Self { text, line, after_return, ..Self::of("", breaks) }
+    }
 }
 
 pub(super) struct Input {
@@ -118,6 +132,11 @@ impl Input {
         }
     }
 
+    /// An empty block that starts here.
+    pub fn block(&self) -> Block {
+        Block { text: String::new(), breaks: self.breaks, line: self.line, after_return: self.after_return }
+    }
+
     pub fn rest(&self) -> &str {
         &self.text[self.at..]
     }
@@ -139,6 +158,10 @@ impl Input {
         // A search takes longer to set up than a line break takes to look at.
         let breaks = match text.len() {
             ..=2 => (0..text.len()).filter(|at| self.breaks.contains(&text[*at])).filter(ends_line).count(),
+            // To count is much quicker than to find.
+            _ if !self.after_return && self.breaks[1] == b'\n' && memchr(b'\r', text).is_none() => {
+                memchr_iter(b'\n', text).count()
+            }
             _ => memchr2_iter(self.breaks[0], self.breaks[1], text).filter(ends_line).count(),
         };
         self.line + breaks as u64

@@ -279,7 +279,7 @@ impl Reader for JsonReader {
         if !unknown.is_empty() && rescued.is_none() {
             notices.push(format!("{}, because the schema lacks them: {}.", Drift::Unknown, listed(unknown)));
         }
-        notices.extend(self.table.rows.notices());
+        notices.extend(self.table.rows.tallies.notices());
         notices
     }
 }

@@ -1,5 +1,6 @@
 //! The CSV and JSON readers. They stream a file in bounded memory, and read what its author meant or refuse it.
 
+mod blocks;
 mod csv;
 mod decode;
 mod documents;
@@ -52,7 +53,7 @@ pub(crate) fn open(
 ) -> Result<Box<dyn Reader>> {
     let input = Input::open(path, bytes, &source.options)?;
     match source.format {
-        Format::Csv => Ok(Box::new(csv::CsvReader::open(source, path, input, env)?)),
+        Format::Csv => Ok(Box::new(blocks::CsvReader::open(source, path, input, &env)?)),
         Format::Json => Ok(Box::new(json::JsonReader::open(source, path, input, env)?)),
         Format::Parquet => Err(Error::internal("Parquet is not a text format")),
     }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use csv_core::{ReaderBuilder, Terminator};
-use memchr::{memchr_iter, memchr2, memchr3};
+use memchr::{memchr, memchr_iter, memchr2, memchr3, memrchr2};
 use sluice_model::{Error, ReadOptions, Result};
 
 use super::MAX_COLUMNS;
-use super::decode::Input;
+use super::decode::{Block, Input};
 
 /// Two bytes that UTF-8 never has. They stand for "no quote character" and "no record terminator".
 const NO_QUOTE: u8 = 0xfe;
@@ -95,7 +95,7 @@ impl<'a> Record<'a> {
 
 pub(super) struct Records {
     input: Input,
-    dialect: Dialect,
+    pub dialect: Dialect,
     splitter: csv_core::Reader,
     /// Where the record's quoted fields are, with their quotes.
     spans: Vec<Range<usize>>,
@@ -167,6 +167,30 @@ impl Records {
             }));
         }
         Ok(None)
+    }
+
+    /// The next records, unsplit: `bytes` of them or more, unless the file ends or the record after them fails.
+    pub fn cut(&mut self, bytes: usize) -> (Block, Result<()>) {
+        let mut block = self.input.block();
+        let result = self.cut_into(&mut block.text, bytes);
+        (block, result)
+    }
+
+    fn cut_into(&mut self, text: &mut String, bytes: usize) -> Result<()> {
+        let breaks = self.input.breaks;
+        text.reserve(if self.input.ended() { 0 } else { bytes + bytes / 16 });
+        while text.len() < bytes && !self.input.ahead(1)?.is_empty() {
+            let rest = self.input.rest().as_bytes();
+            let rest = &rest[..rest.len().min(bytes - text.len())];
+            // Before the first quote, every line break ends a record.
+            match memrchr2(breaks[0], breaks[1], &rest[..memchr(self.dialect.quote, rest).unwrap_or(rest.len())]) {
+                Some(last) => self.input.consume(last + 1),
+                None if Some(rest[0]) == self.dialect.comment => self.input.consume_line()?,
+                None => self.find_end().map(|length| self.input.consume(length))?,
+            }
+            text.push_str(self.input.taken());
+        }
+        Ok(())
     }
 
     /// The length of the record at the front of the input.

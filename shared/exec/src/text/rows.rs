@@ -29,10 +29,45 @@ impl Tally {
         self.count += 1;
     }
 
+    fn join(&mut self, later: Self) {
+        if self.count == 0 {
+            self.first_line = later.first_line;
+        }
+        self.count += later.count;
+    }
+
     /// A sentence such as "Dropped 2 malformed rows, the first on line 7."
-    pub fn notice(&self, verb: &str, noun: &str, manner: &str) -> Option<String> {
+    fn notice(&self, verb: &str, noun: &str, manner: &str) -> Option<String> {
         let (rows, first) = (counted(self.count, noun), if self.count == 1 { "" } else { "the first " });
         (self.count > 0).then(|| format!("{verb} {rows}{manner}, {first}on line {}.", self.first_line))
+    }
+}
+
+/// The rows that were not read as they stood.
+#[derive(Default)]
+pub(super) struct Tallies {
+    pub short: Tally,
+    dropped: Tally,
+    kept: Tally,
+    rescued: Tally,
+}
+
+impl Tallies {
+    pub fn join(&mut self, later: Self) {
+        self.short.join(later.short);
+        self.dropped.join(later.dropped);
+        self.kept.join(later.kept);
+        self.rescued.join(later.rescued);
+    }
+
+    pub fn notices(&self) -> impl Iterator<Item = String> {
+        let notices = [
+            self.short.notice("Padded", "short row", " with nulls"),
+            self.dropped.notice("Dropped", "malformed row", ""),
+            self.kept.notice("Kept", "malformed row", " with nulls for what did not fit"),
+            self.rescued.notice(Drift::Rescued.opening(), "row", ""),
+        ];
+        notices.into_iter().flatten()
     }
 }
 
@@ -46,11 +81,10 @@ pub(super) struct Rows {
     pub values: Vec<Value>,
     /// What the next row has no place for.
     pub rescue: Rescue,
+    pub tallies: Tallies,
     builders: Vec<Builder>,
     lines: Vec<u64>,
     size: usize,
-    malformed: Tally,
-    rescued: Tally,
 }
 
 impl Rows {
@@ -62,11 +96,10 @@ impl Rows {
             fields,
             corrupt,
             rescue: Rescue::new(source, path),
+            tallies: Tallies::default(),
             builders: Vec::new(),
             lines: Vec::new(),
             size: 0,
-            malformed: Tally::default(),
-            rescued: Tally::default(),
         })
     }
 
@@ -85,14 +118,14 @@ impl Rows {
                 let advice = "To load the other rows, set the option `mode` to PERMISSIVE or DROPMALFORMED.";
                 return Err(fault.on_line(line).advise(advice));
             }
-            (Some(_), Some(Mode::Permissive)) => self.malformed.add(line),
+            (Some(_), Some(Mode::Permissive)) => self.tallies.kept.add(line),
             (Some(_), Some(Mode::DropMalformed)) => {
-                self.malformed.add(line);
+                self.tallies.dropped.add(line);
                 return Ok(());
             }
         }
         if let Some(json) = &rescued {
-            self.rescued.add(line);
+            self.tallies.rescued.add(line);
             self.size += json.len();
         }
         if self.lines.is_empty() {
@@ -128,14 +161,6 @@ impl Rows {
         self.size = 0;
         let columns = self.builders.drain(..).map(Builder::finish).collect::<Result<_>>()?;
         Ok(Some(Piece { columns, lines: std::mem::take(&mut self.lines) }))
-    }
-
-    pub fn notices(&self) -> impl Iterator<Item = String> {
-        let malformed = match self.mode {
-            Some(Mode::DropMalformed) => self.malformed.notice("Dropped", "malformed row", ""),
-            _ => self.malformed.notice("Kept", "malformed row", " with nulls for what did not fit"),
-        };
-        malformed.into_iter().chain(self.rescued.notice(Drift::Rescued.opening(), "row", ""))
     }
 }
 

@@ -9,9 +9,10 @@ use flate2::write::GzEncoder;
 use sluice_builtins::Env;
 use sluice_model::{Bindings, ErrorKind, Field, FileSource, Format, ReadOptions, Result, Type, Value, Zone};
 
+use super::csv::Parser;
 use super::decode::Input;
 use super::records::{Dialect, Records};
-use super::{Inference, infer_text, open};
+use super::{Inference, Piece, infer_text, open};
 
 const PIECES: [&str; 15] = ["a", "Zoë", "山", "😀", " x ", ",", ";", "|", "\t", "\"", "'", "\n", "\r\n", "\\", "]}"];
 const HEADER: (&str, &str) = ("header", "true");
@@ -160,14 +161,29 @@ fn any_table_in_any_csv_dialect_comes_back_the_same_and_a_bad_value_has_its_line
 
 /// The header's sample holds all of a small file, so the tokeniser meets cut records only without it.
 #[test]
-fn records_do_not_depend_on_where_reads_end() {
-    fn all(input: Input, options: &ReadOptions) -> Vec<Result<(u64, Vec<String>)>> {
-        let (mut records, mut found) = (Records::new(input, Dialect::new(options, b',')), Vec::new());
+fn records_do_not_depend_on_where_reads_or_blocks_end() {
+    type Found = Vec<Result<(u64, Vec<String>)>>;
+    fn all(input: Input, dialect: Dialect) -> Found {
+        let (mut records, mut found) = (Records::new(input, dialect), Vec::new());
         while found.last().is_none_or(Result::is_ok) {
             let Some(next) = records.next().transpose() else { break };
             found.push(next.map(|record| (record.line, record.texts())));
         }
         found
+    }
+    fn in_blocks(input: Input, dialect: Dialect, bytes: usize) -> Found {
+        let (mut records, mut found) = (Records::new(input, dialect), Vec::new());
+        loop {
+            let (block, result) = records.cut(bytes);
+            let ended = block.text.is_empty();
+            found.extend(all(block.into(), dialect));
+            if found.last().is_none_or(Result::is_ok) {
+                found.extend(result.err().map(Err));
+            }
+            if ended || found.last().is_some_and(Result::is_err) {
+                return found;
+            }
+        }
     }
     let choices = [("escape", "\\"), ("multiLine", "false"), ("ignoreLeadingWhiteSpace", "true"), ("comment", "#")];
     for seed in 0..1000 {
@@ -175,8 +191,11 @@ fn records_do_not_depend_on_where_reads_end() {
         let options = ReadOptions::parse(choices.into_iter().filter(|_| rng.bool())).unwrap();
         let pieces = ["\"", "\",", ",\"", ",", "\\", " ", "é", "#", "\r", "\n", "\r\n", "\"\""];
         let text: String = (0..30).map(|_| pick(rng, &pieces)).collect();
-        let cut = Input::open("file", chopped(text.as_bytes(), false), &options).unwrap();
-        assert_eq!(all(cut, &options), all(Input::of(&text, *b"\r\n"), &options), "seed {seed}");
+        let dialect = Dialect::new(&options, b',');
+        let cut = || Input::open("file", chopped(text.as_bytes(), false), &options).unwrap();
+        let wanted = all(Input::of(&text, *b"\r\n"), dialect);
+        assert_eq!(all(cut(), dialect), wanted, "seed {seed}");
+        assert_eq!(in_blocks(cut(), dialect, rng.usize(1..20)), wanted, "seed {seed}");
     }
 }
 
@@ -238,11 +257,28 @@ fn a_cut_gzip_file_is_bad_and_a_failed_read_is_an_outage() {
 }
 
 #[test]
-fn a_long_file_comes_in_pieces() {
-    let bytes = Cursor::new("1,x,y\n".repeat(10_000));
-    let mut reader = open(&source(Format::Csv, &[]), "file", Box::new(bytes), env()).unwrap();
-    let pieces = std::iter::from_fn(|| reader.next().unwrap());
-    assert_eq!(pieces.map(|piece| (piece.lines[0], piece.lines.len())).collect::<Vec<_>>(), [(1, 8192), (8193, 1808)]);
+fn a_long_block_comes_in_pieces() {
+    let input = Input::of(&"1,x,y\n".repeat(10_000), *b"\r\n");
+    let (parser, mut records) = Parser::start(&source(Format::Csv, &[]), "file", input, &env()).unwrap();
+    let mut pieces = Vec::new();
+    let take = |piece: Piece| {
+        pieces.push((piece.lines[0], piece.lines.len()));
+        true
+    };
+    parser.parse(records.cut(1 << 20).0, take).unwrap();
+    assert_eq!(pieces, [(1, 8192), (8193, 1808)]);
+}
+
+#[test]
+fn notices_and_the_first_fault_do_not_depend_on_the_blocks() {
+    let good = "1,x,y\n".repeat(20);
+    let text = format!("{good}one,x,y\n{good}two,x,y\n{good}");
+    let loaded = read(Format::Csv, &[("mode", "DROPMALFORMED")], &text).unwrap();
+    assert_eq!(loaded.notices, ["Dropped 2 malformed rows, the first on line 21."]);
+    assert_eq!(loaded.rows.len(), 60);
+    // The open quote is met first, while the blocks are cut.
+    let error = read(Format::Csv, &[], &format!("{good}one,x,y\n1,x,y\n2,\"x")).unwrap_err();
+    assert_eq!((error.condition(), error.line()), ("MALFORMED_RECORD_IN_PARSING", Some(21)));
 }
 
 #[test]
