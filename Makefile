@@ -56,7 +56,7 @@ docs:
 
 # Runs the simulation with many more seeds than `make test` does.
 simulate:
-	SEEDS=100000 cargo test --workspace --release simulation
+	SEEDS=100000 cargo test --release --locked --package sluice-runner --test simulation
 
 # Builds the functions' zips for Lambda.
 functions: $(VENV)/installed

@@ -77,7 +77,7 @@ mod tests {
 
     #[test]
     fn the_reference_page_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/functions.md");
+        let path = "../../docs/functions.md";
         if std::env::var_os("UPDATE_DOCS").is_some() {
             std::fs::write(path, reference_page()).unwrap();
         }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::*;
 
 fn samples() -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../events")
+    PathBuf::from("../../events")
 }
 
 fn sample(name: &str) -> Result<Vec<Message>> {
