@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sluice_model::{Digest, Result, TableName};
 
-use crate::{Key, Ledger, Stored};
+use crate::{Key, Ledger, Stored, Write};
 
 /// How many times a table has been reset by a full refresh.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -130,12 +130,15 @@ impl Ledger {
     }
 
     /// Applies `change` to the current generations, again if someone else moves them first.
-    pub async fn change_generations(&self, change: impl Fn(&mut Generations)) -> Result<()> {
+    /// Makes the writes of `also`, which must have no conditions, in the same step.
+    pub async fn change_generations(&self, change: impl Fn(&mut Generations), also: &[Write]) -> Result<()> {
         for attempt in 0..crate::record::TRIES {
             let stored = self.generations().await?;
             let mut changed = stored.value.clone().unwrap_or_default();
             change(&mut changed);
-            if self.swap(&stored, Some(&changed)).await? {
+            let writes = [&[stored.replace(Some(&changed))?], also].concat();
+            // A refusal may answer the repeat of a write that went through.
+            if self.write(&writes).await? || self.generations().await?.value == Some(changed) {
                 return Ok(());
             }
             self.back_off(attempt).await;

@@ -131,6 +131,11 @@ impl Dataset {
     pub fn file_streams(&self) -> impl Iterator<Item = &Arc<FileSource>> {
         self.flows.iter().flat_map(Flow::file_streams)
     }
+
+    /// Whether it streams from files that may add columns.
+    pub fn evolves(&self) -> bool {
+        self.file_streams().any(|source| source.options.evolves)
+    }
 }
 
 impl Flow {

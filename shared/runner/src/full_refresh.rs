@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sluice_ledger::Receipt;
+use sluice_ledger::{Receipt, Write};
 use sluice_model::{Dataset, DatasetKind, Error, Overwrite, Pipeline, Result, TableName};
 
 use crate::progress::{Position, Progress, Published};
 use crate::readers::readers;
 use crate::report::some;
 use crate::{Report, Runner, list_source, together};
+
+/// With the generations, these fit in one transaction.
+const SCHEMAS_AT_ONCE: usize = 99;
 
 /// The streaming tables and sinks among `names`, with their rejected rows and all that stream from them. Refused if one is protected.
 pub(crate) fn with_downstream(pipeline: &Pipeline, mut names: BTreeSet<TableName>) -> Result<Vec<&Dataset>> {
@@ -47,14 +50,17 @@ impl Runner {
                 report.notice(format!("the schema of {files} is not inferred again, because {name} reads it too"));
             }
         }
-        self.ledger.delete_all(schemas.into_iter().collect()).await?;
+        // A schema that went without its rows could come back with other columns than they have.
+        let mut schemas = schemas.into_iter();
+        let forget: Vec<_> = schemas.by_ref().take(SCHEMAS_AT_ONCE).map(Write::delete).collect();
+        self.ledger.delete_all(schemas.collect()).await?;
         let now = self.now();
         let reset = |generations: &mut sluice_ledger::Generations| {
             for (dataset, published) in datasets.iter().zip(&published) {
                 generations.reset(&dataset.name, *published, dataset.file_streams().next().map(|_| now), false);
             }
         };
-        self.ledger.change_generations(reset).await
+        self.ledger.change_generations(reset, &forget).await
     }
 
     /// Finds the loaded files that a full refresh could not read again.

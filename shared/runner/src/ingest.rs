@@ -8,7 +8,7 @@ use sluice_ledger::{
     Attempt, Condition, Entry, EntryId, Fetched, FileKey, Generations, HOUR, Quarantine, Receipt, Seen, Standing,
     Stored, Write,
 };
-use sluice_model::{Digest, Error, ErrorKind, Location, Overwrite, Pipeline, Result, find_field};
+use sluice_model::{Digest, Error, ErrorKind, Location, Overwrite, Pipeline, Result, SourceSchema, find_field};
 
 use crate::corrections::live;
 use crate::readers::{Reader, definition, readers};
@@ -220,7 +220,7 @@ impl Runner {
             let had = self.ledger.get::<Receipt>(own).await?.value.is_some();
             let others = match reader.on_overwrite() {
                 policy if had || policy == Overwrite::Append || load.arrival.content.is_some() => Vec::new(),
-                _ => live(self.ledger.receipts(Some(&load.key)).await?, &generations),
+                _ => self.loaded_versions(load, &generations).await?,
             };
             let counts = |receipt: &Receipt| {
                 receipt.slot == slot && (receipt.generation == generation.number || generation.keeps())
@@ -259,15 +259,31 @@ impl Runner {
         Ok(needs)
     }
 
+    /// The key's live receipts. A withdrawn one's rows stay in the generation that it was withdrawn from.
+    async fn loaded_versions(&self, load: &Load<'_>, generations: &Generations) -> Result<Vec<Stored<Receipt>>> {
+        let receipts = self.ledger.receipts(Some(&load.key)).await?;
+        let withdrawn = receipts.iter().flat_map(|stored| &stored.value).any(|receipt| receipt.withdrawn);
+        if withdrawn && self.generations().await? != *generations {
+            return Err(Error::conflict("a rebuild has begun"));
+        }
+        Ok(live(receipts, generations))
+    }
+
     /// Stores the columns that the file adds to a stream. The pipeline must then be planned again.
     async fn evolve(&self, load: &Load<'_>, readers: &[Reader<'_>]) -> Result<()> {
         for reader in readers {
             for source in reader.sources.iter().filter(|source| source.options.evolves) {
-                let mut new = self.engine.new_columns(source.clone(), load.file.clone(), reader.flow.zone).await?;
+                let (mut new, stored) = try_join!(
+                    self.engine.new_columns(source.clone(), load.file.clone(), reader.flow.zone),
+                    self.ledger.get::<SourceSchema>(self.ledger.schema_key(source))
+                )?;
+                // After a full refresh, a column that the plan has may be new to the stream again.
+                if stored.value.as_ref() != Some(&source.schema) {
+                    self.confirm_plan(load.pipeline).await?;
+                }
                 if new.is_empty() {
                     continue;
                 }
-                let stored = self.ledger.get::<sluice_model::SourceSchema>(self.ledger.schema_key(source)).await?;
                 if let Some(mut schema) = stored.value.clone() {
                     new.retain(|column| find_field(&schema.data, &column.name).is_none());
                     schema.data.extend(new);

@@ -37,8 +37,8 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream::iter};
 use sluice_ledger::{Fetched, Generations, Ledger, Services, SinkCatalog};
 use sluice_model::{
-    DatasetKind, Field, FileSource, Location, Moment, Pipeline, Produced, Result, Rows, RunJob, Sink, StageJob, Staged,
-    TableName, Target, Zone,
+    DatasetKind, Error, Field, FileSource, Location, Moment, Pipeline, Produced, Result, Rows, RunJob, Sink, StageJob,
+    Staged, TableName, Target, Zone,
 };
 use sluice_tables::Tables;
 
@@ -122,6 +122,14 @@ impl Runner {
 
     pub async fn pipeline(&self) -> Result<Arc<Pipeline>> {
         self.engine.pipeline().await
+    }
+
+    /// A conflict if the project plans otherwise by now, as it does once a stream's columns have changed.
+    async fn confirm_plan(&self, pipeline: &Pipeline) -> Result<()> {
+        match std::ptr::eq(&*self.engine.pipeline().await?, pipeline) {
+            true => Ok(()),
+            false => Err(Error::conflict("the columns of an input have changed since this work was planned")),
+        }
     }
 
     fn now(&self) -> i64 {

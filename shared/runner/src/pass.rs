@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
 use sluice_ledger::{Attempt, Derived, Generations, State, Write};
-use sluice_model::{Dataset, DatasetKind, Digest, Error, ErrorKind, Feed, FileSource, Pipeline, Result, TableName};
+use sluice_model::{
+    Dataset, DatasetKind, Digest, Error, ErrorKind, Feed, FileSource, Pipeline, Result, TableName, find_field,
+};
 use sluice_tables::{Data, Table};
 
 use crate::progress::{Position, Progress};
@@ -207,6 +209,13 @@ impl<'a> Pass<'a> {
             }
         };
         table.as_ref().map(|table| Progress::of_own(table, self.pipeline)).transpose()?;
+        if let Some((table, planned)) = table.as_ref().zip(self.pipeline.dataset(name))
+            && table.layout().columns.iter().any(|column| find_field(&planned.columns, &column.name).is_none())
+            && self.pipeline.datasets.iter().any(Dataset::evolves)
+        {
+            // Another pass may have published a new column, whose values this one would leave behind.
+            self.runner.confirm_plan(self.pipeline).await?;
+        }
         if let Some(position) = position {
             let now = table.as_ref().map(Position::of).transpose()?;
             let reached = |now: &Position| {

@@ -120,10 +120,10 @@ impl Pass<'_> {
                 )
             }),
         };
-        let evolves = dataset.file_streams().any(|source| source.options.evolves);
-        if is_wider && evolves && !std::ptr::eq(&*self.runner.engine.pipeline().await?, self.pipeline) {
-            return Err(Error::conflict("a stream has gained columns since this pass was planned"));
-        } else if fits && intact {
+        if is_wider && dataset.evolves() {
+            self.runner.confirm_plan(self.pipeline).await?;
+        }
+        if fits && intact {
             return Ok(());
         }
         let file =

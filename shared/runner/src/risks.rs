@@ -34,13 +34,16 @@ impl Runner {
                 (pipeline.short_name(&dataset.name), self.tables(dataset.kind).load(&dataset.name).await?);
             let Some(table) = table else { continue };
             let Some(progress) = Progress::of(&table)? else { continue };
-            // A rebuild would let a refused edit through.
-            if progress.generation == generations.of(&dataset.name).number {
-                self.continued(&progress, &table, pipeline, dataset).await?;
+            // Its rows are about to be replaced in any case.
+            if progress.generation < generations.of(&dataset.name).number {
+                continue;
             }
+            // A rebuild would let a refused edit through.
+            self.continued(&progress, &table, pipeline, dataset).await?;
             for why in self.risks(dataset, &table, progress, &changing).await? {
                 let message = format!("rebuilding {name} could lose other rows or values: {why}");
                 if !force {
+                    self.confirm_plan(pipeline).await?;
                     return Err(Error::new("REBUILD_MAY_LOSE_ROWS", message).advise(
                         "Nothing was changed. To accept that, take the file out with `sluice unload --force`.",
                     ));

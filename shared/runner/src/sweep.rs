@@ -93,7 +93,10 @@ impl Runner {
             return Ok(());
         }
         self.ledger
-            .change_generations(|now| complete.iter().for_each(|name| now.listed(name, generations.of(name).number)))
+            .change_generations(
+                |now| complete.iter().for_each(|name| now.listed(name, generations.of(name).number)),
+                &[],
+            )
             .await
     }
 
