@@ -7,7 +7,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use futures::executor::LocalSpawner;
 use futures::task::LocalSpawnExt;
-use sluice_ledger::{Ledger, SECOND};
+use sluice_ledger::SECOND;
 use sluice_model::{Control, Error, ErrorKind, Moment, Result, Target};
 use sluice_runner::{Arrival, Engine, FileOutcome, Report, Runner, Workers};
 use sluice_tables::{Change, Data, Description, Tables};
@@ -43,8 +43,7 @@ struct Deployed {
 
 impl Deployed {
     fn new(world: &World, project: &Project, fed: &Fed) -> Self {
-        let (engine, pipeline) = (Rc::new(Toy::new(world, project, fed.clone())), project.pipeline());
-        let ledger = Ledger::new(remote(world), &pipeline.database, &pipeline.name, pipeline.storage.clone());
+        let (engine, ledger) = (Rc::new(Toy::new(world, project, fed.clone())), project.ledger(remote(world)));
         Self { runner: Runner::new(ledger, engine.clone()), engine, properties: project.properties() }
     }
 
@@ -90,6 +89,10 @@ impl Cloud {
     /// Invocations that are under way go on with the old definitions.
     pub fn deploy(&self, project: &Project) {
         *self.deployed.borrow_mut() = Deployed::new(&self.world, project, &self.fed);
+    }
+
+    fn has_deployed_since(&self, earlier: &Deployed) -> bool {
+        !Rc::ptr_eq(&earlier.engine, &self.deployed.borrow().engine)
     }
 
     pub fn send(&self, delay: i64, call: Call) {
@@ -152,6 +155,10 @@ impl Cloud {
             Call::Unload(key) => match runner.unload(key, false, false).await {
                 // An earlier try got that far.
                 Err(error) if error.condition() == "FILE_NOT_FOUND" => Ok(()),
+                // It finds a column that its definitions lack, and changes nothing. The user runs it again.
+                Err(error) if error.condition() == "REBUILD_MAY_LOSE_ROWS" && self.has_deployed_since(&deployed) => {
+                    Err(Error::outage("a deploy has overtaken it"))
+                }
                 report => self.conclude(&report?),
             },
             Call::Maintain => runner.maintain().await.map(drop),

@@ -2,7 +2,7 @@
 
 use futures::executor::{LocalPool, block_on};
 use serde_json::Value;
-use sluice_ledger::{Ledger, Pointer, Quarantine};
+use sluice_ledger::{Pointer, Quarantine};
 use sluice_model::{Control, Location, Result};
 use sluice_runner::Arrival;
 use sluice_tables::Tables;
@@ -98,7 +98,7 @@ impl Simulation {
         Err("the functions never come to rest".to_owned())
     }
 
-    /// Faults may slow the pipeline down. With two exceptions, they may not make it ask for a user.
+    /// Faults may slow the pipeline down. With these exceptions, they may not make it ask for a user.
     fn check_refusals(&mut self) -> Verdict {
         for error in self.cloud.refusals.take() {
             let late = self.project.late.map(Role::name).filter(|late| error.flow() == Some(*late));
@@ -108,6 +108,7 @@ impl Simulation {
                 ("STREAM_SOURCE_CHANGED", Some(late)) => {
                     Control { full_refresh: vec![late.to_owned()], ..Control::default() }
                 }
+                ("TABLE_OR_VIEW_NOT_FOUND", _) if error.flow() == Some(Role::Backfill.name()) => Control::default(),
                 _ => return Err(format!("a function reports {error}")),
             });
         }
@@ -147,9 +148,11 @@ impl Simulation {
         let mut ids: Vec<u64> = rows.iter().map(|row| row.id).collect();
         ids.sort();
         let state: Value = serde_json::from_str(table.property("sluice.state").unwrap()).unwrap();
+        let flow = &state["record"]["flows"][role.name()];
         Ok(Contents {
+            done: flow["done"] == true,
             generation: state["record"]["generation"].as_u64().unwrap(),
-            fingerprint: state["record"]["flows"][role.name()]["fingerprint"].as_str().unwrap_or_default().to_owned(),
+            fingerprint: flow["fingerprint"].as_str().unwrap_or_default().to_owned(),
             rows: rows.into_iter().collect(),
             ids,
         })
@@ -161,8 +164,7 @@ impl Simulation {
     }
 
     pub fn quarantined(&self) -> Vec<Quarantine> {
-        let pipeline = self.project.pipeline();
-        let ledger = Ledger::new(direct(&self.world), &pipeline.database, &pipeline.name, pipeline.storage.clone());
+        let ledger = self.project.ledger(direct(&self.world));
         block_on(ledger.quarantined(None)).unwrap().into_iter().filter_map(|stored| stored.value).collect()
     }
 

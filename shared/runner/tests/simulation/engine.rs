@@ -10,12 +10,12 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use sluice_ledger::{Fetched, Objects, Services};
 use sluice_model::{
-    DataFile, Error, Feed, Field, FileSource, Layout, Location, Moment, Pipeline, Produced, Reads, Result, Rows,
-    RunJob, Sink, StageJob, Staged, Target, Zone, find_field,
+    Body, DataFile, Error, Feed, Field, FileSource, Layout, Location, Moment, Pipeline, Produced, Reads, Result, Rows,
+    RunJob, Sink, SourceSchema, StageJob, Staged, Target, Type, Zone, find_field,
 };
 use sluice_runner::Engine;
 
-use crate::project::{Project, Role};
+use crate::project::{Project, Role, own_column};
 use crate::services::remote;
 use crate::world::World;
 
@@ -27,26 +27,42 @@ pub struct Row {
     pub id: u64,
     /// The deploy whose flow computed it.
     pub by: u8,
+    /// Whether it has lost the value of its file's own column.
+    pub cut: bool,
+}
+
+impl Row {
+    fn within(self, columns: &[Field]) -> Self {
+        let lacks = own_column(self.id).is_some_and(|name| find_field(columns, &name).is_none());
+        Self { cut: self.cut || lacks, ..self }
+    }
 }
 
 /// How many rows each flow has been fed.
 pub type Fed = Rc<RefCell<BTreeMap<Role, usize>>>;
 
-fn field_id(layout: &Layout) -> i32 {
-    layout.ids[find_field(&layout.columns, "id").unwrap()].id
+fn field_ids(layout: &Layout) -> BTreeMap<String, i32> {
+    layout.columns.iter().zip(&layout.ids).map(|(column, ids)| (column.name.clone(), ids.id)).collect()
+}
+
+fn parse(body: &Body) -> Result<Vec<u64>> {
+    serde_json::from_reader(BufReader::new(body.open().unwrap()))
+        .map_err(|error| Error::new("MALFORMED_RECORD_IN_PARSING", error))
 }
 
 /// Fails where a reader of Iceberg would fail, or would see nulls.
 pub async fn read(objects: &dyn Objects, rows: &Rows) -> Result<Vec<Row>> {
-    let mut all = Vec::new();
+    let (mut all, wanted) = (Vec::new(), field_ids(&rows.layout));
     for file in &rows.files {
         let damaged = |what: &str| Error::new("DATA_FILE_DAMAGED", what).in_file(&file.location);
         let bytes = objects.read(&file.location).await?.ok_or_else(|| damaged("the file is gone"))?;
-        let (field, held): (i32, Vec<Row>) = serde_json::from_slice(&bytes).unwrap();
-        if field != field_id(&rows.layout) || held.len() as u64 != file.rows {
+        let (fields, held): (BTreeMap<String, i32>, Vec<Row>) = serde_json::from_slice(&bytes).unwrap();
+        if fields.iter().any(|(name, id)| wanted.get(name).is_some_and(|wanted| wanted != id))
+            || held.len() as u64 != file.rows
+        {
             return Err(damaged("the file has other field ids or rows than its table says"));
         }
-        all.extend(held);
+        all.extend(held.into_iter().map(|row| row.within(&rows.layout.columns)));
     }
     Ok(all)
 }
@@ -54,15 +70,28 @@ pub async fn read(objects: &dyn Objects, rows: &Rows) -> Result<Vec<Row>> {
 pub struct Toy {
     world: World,
     services: Services,
-    pipeline: Arc<Pipeline>,
-    deploy: u8,
+    project: Project,
+    /// The last that was planned, with its new columns.
+    planned: RefCell<(Vec<Field>, Arc<Pipeline>)>,
     fed: Fed,
 }
 
 impl Toy {
     pub fn new(world: &World, project: &Project, fed: Fed) -> Self {
-        let pipeline = Arc::new(project.pipeline());
-        Self { world: world.clone(), services: remote(world), pipeline, deploy: project.deploy, fed }
+        let planned = RefCell::new((Vec::new(), Arc::new(project.pipeline())));
+        Self { world: world.clone(), services: remote(world), project: project.clone(), planned, fed }
+    }
+
+    /// Whoever finds none stored infers it, here from a sample that has missed every new column.
+    async fn schema(&self) -> Result<SourceSchema> {
+        let (ledger, source) = (self.project.ledger(self.services.clone()), self.project.source());
+        loop {
+            let stored = ledger.get::<SourceSchema>(ledger.schema_key(&source)).await?;
+            if let Some(schema) = stored.value {
+                return Ok(schema);
+            }
+            ledger.swap(&stored, Some(&source.schema)).await?;
+        }
     }
 
     async fn read(&self, parts: &[Rows]) -> Result<Vec<Row>> {
@@ -77,7 +106,8 @@ impl Toy {
         let mut files = Vec::new();
         if !rows.is_empty() {
             let location = target.folder.join(&format!("{}.parquet", self.services.clock.unique()));
-            let text = serde_json::to_vec(&(field_id(&target.layout), rows)).unwrap();
+            let rows: Vec<_> = rows.iter().map(|row| row.within(&target.layout.columns)).collect();
+            let text = serde_json::to_vec(&(field_ids(&target.layout), &rows)).unwrap();
             let (rows, bytes) = (rows.len() as u64, text.len() as u64);
             self.services.objects.put(&location, text.into()).await?;
             files.push(DataFile { location, rows, bytes, partition: BTreeMap::new(), stats: BTreeMap::new() });
@@ -85,9 +115,12 @@ impl Toy {
         Ok(Rows { layout: target.layout.clone(), files })
     }
 
-    fn compute(&self, role: Role, rows: &[Row]) -> Vec<Row> {
+    fn compute(&self, role: Role, columns: &[Field], rows: &[Row]) -> Vec<Row> {
         *self.fed.borrow_mut().entry(role).or_default() += rows.len();
-        rows.iter().filter(|row| role.takes(row.id)).map(|row| Row { id: row.id, by: self.deploy }).collect()
+        rows.iter()
+            .filter(|row| role.takes(row.id))
+            .map(|row| Row { by: self.project.deploy, ..row.within(columns) })
+            .collect()
     }
 
     /// Gives the rows that take the place of the files with changed keys, and those files.
@@ -110,11 +143,19 @@ impl Toy {
 #[async_trait(?Send)]
 impl Engine for Toy {
     async fn pipeline(&self) -> Result<Arc<Pipeline>> {
-        Ok(self.pipeline.clone())
+        if self.project.evolves {
+            let new_columns = self.schema().await?.data.split_off(1);
+            if new_columns != self.planned.borrow().0 {
+                let project = Project { new_columns, ..self.project.clone() };
+                self.planned.replace((project.new_columns.clone(), Arc::new(project.pipeline())));
+            }
+        }
+        Ok(self.planned.borrow().1.clone())
     }
 
-    async fn new_columns(&self, _: Arc<FileSource>, _: Fetched, _: Zone) -> Result<Vec<Field>> {
-        Err(Error::internal("no source of the simulation evolves"))
+    async fn new_columns(&self, source: Arc<FileSource>, file: Fetched, _: Zone) -> Result<Vec<Field>> {
+        let own = own_column(parse(&file.body)?[0]).filter(|name| find_field(&source.schema.data, name).is_none());
+        Ok(own.into_iter().map(|name| Field::new(name, Type::String)).collect())
     }
 
     async fn stage(&self, job: StageJob) -> Result<Staged> {
@@ -122,14 +163,13 @@ impl Engine for Toy {
             self.world.with(|state| state.fatal = true);
             std::future::pending::<()>().await;
         }
-        let ids: Vec<u64> = serde_json::from_reader(BufReader::new(job.body.open().unwrap()))
-            .map_err(|error| Error::new("MALFORMED_RECORD_IN_PARSING", error))?;
-        let own: Vec<Row> = ids.into_iter().map(|id| Row { id, by: self.deploy }).collect();
+        let own: Vec<Row> =
+            parse(&job.body)?.into_iter().map(|id| Row { id, by: self.project.deploy, cut: false }).collect();
         let (mut results, mut staged) = (Vec::<Vec<Row>>::new(), Staged::default());
         for step in &job.steps {
             let input = if let Reads::Step(earlier) = step.reads { &results[earlier] } else { &own };
             let result = match &step.flow {
-                Some(flow) => self.compute(Role::named(&flow.name), input),
+                Some(flow) => self.compute(Role::named(&flow.name), &step.columns, input),
                 None => input.clone(),
             };
             let rows = self.write(&result, step.target.as_ref().unwrap()).await?;
@@ -142,7 +182,7 @@ impl Engine for Toy {
     async fn run(&self, job: RunJob) -> Result<Produced> {
         let [(_, Feed::Rows(feed))] = &job.feeds[..] else { panic!("every flow has one feed of rows") };
         let role = Role::named(&job.flow.name);
-        let mut rows = self.compute(role, &self.read(feed).await?);
+        let mut rows = self.compute(role, &job.columns, &self.read(feed).await?);
         let (mut remembered, mut removed) = (self.read(&job.state).await?, Vec::new());
         match role {
             Role::Firsts => {

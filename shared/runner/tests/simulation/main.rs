@@ -27,7 +27,7 @@ use crate::cloud::Call;
 use crate::driver::Simulation;
 use crate::model::Verdict;
 use crate::project::{Project, Role};
-use crate::scenario::play;
+use crate::scenario::{Act, Setting, play, play_in};
 use crate::services::direct;
 use crate::store::Safeguard;
 use crate::world::World;
@@ -74,6 +74,23 @@ fn simulation_loses_and_doubles_no_row_under_any_fault() {
             "seed {seed}: {what}\nReplay it with: SEED={seed} cargo test --workspace simulation_loses -- --nocapture"
         );
     }
+}
+
+/// Keeps to a few acts in quick succession, to meet a race that a mixed story seldom has.
+fn crowd(project: Project, acts: &[Act]) {
+    let crowded = Setting { project, faults: 0.015, acts: acts.to_vec(), pauses: &[200, 2_000] };
+    assert_eq!(search(400, |seed| play_in(&World::new(seed), crowded.clone()).err()), None);
+}
+
+#[test]
+fn simulation_never_shows_a_file_beside_its_replacement() {
+    crowd(Project { replaces: true, ..Project::default() }, &[Act::Overwrite]);
+}
+
+#[test]
+fn simulation_loses_no_new_column_to_a_full_refresh() {
+    let project = Project { others: vec![Role::Silver], evolves: true, ..Project::default() };
+    crowd(project, &[Act::Drop, Act::Drop, Act::Overwrite, Act::FullRefreshAll]);
 }
 
 #[test]

@@ -22,6 +22,8 @@ pub struct Contents {
     pub generation: u64,
     /// Of the flow that committed it.
     pub fingerprint: String,
+    /// Whether that flow runs once, and has run.
+    pub done: bool,
     pub rows: BTreeSet<Row>,
     /// Sorted, with any repeats.
     pub ids: Vec<u64>,
@@ -34,6 +36,8 @@ pub struct Model {
     /// The files whose rows each table has ever shown.
     shown: BTreeSet<(Role, usize)>,
     last: BTreeMap<Role, Contents>,
+    /// The ids of each version that bronze has had.
+    bronze: BTreeSet<Vec<u64>>,
 }
 
 pub fn require(holds: bool, violation: impl FnOnce() -> String) -> Verdict {
@@ -86,9 +90,24 @@ impl Model {
         // A queued file keeps the rows that it was staged with. All others follow the definition that commits them.
         let is_new = |row: &&Row| role.is_view() || before.is_none_or(|before| !before.rows.contains(*row));
         let deploys: BTreeSet<u8> = now.rows.iter().filter(is_new).map(|row| row.by).collect();
-        let follows =
-            role.reads_files() || deploys.iter().all(|by| role.fingerprint(*by).to_string() == now.fingerprint);
+        let commits =
+            |by: &u8| (0..=self.files.len()).any(|new| role.fingerprint(*by, new).to_string() == now.fingerprint);
+        let follows = role.reads_files() || deploys.iter().all(commits);
         require(follows, || format!("{name} took rows that another definition computed: {:?}", now.rows))?;
+
+        // A view is recomputed for a new column. A stream has only one chance.
+        let cut = project.evolves && !role.is_view() && now.rows.iter().any(|row| row.cut);
+        require(!cut, || format!("{name} lacks a value of a new column: {:?}", now.rows))?;
+        if role == Role::Bronze {
+            self.bronze.insert(ids.clone());
+        } else if role == Role::Backfill {
+            let right = match before.filter(|before| before.done && before.generation == now.generation) {
+                Some(before) => now.done && before.ids == *ids,
+                None if now.done => self.bronze.contains(ids),
+                None => ids.is_empty(),
+            };
+            require(right, || format!("{name} is not one copy of bronze: {ids:?}"))?;
+        }
 
         self.shown.extend(files.into_iter().map(|number| (role, number)));
         self.last.insert(role, now);
@@ -118,10 +137,12 @@ impl Model {
                 let same_keys = ids.iter().map(|id| role.key(*id)).eq(wanted.iter().map(|id| role.key(*id)));
                 same_keys && ids.iter().all(|id| offered.contains(id))
             }
+            Role::Backfill => now.done,
             _ => *ids == wanted,
         };
         require(right, || format!("{name} ends with {ids:?}, and the model with {wanted:?}"))?;
-        let stale = role.is_view() && now.rows.iter().any(|row| row.by != project.deploy);
+        let stale =
+            role.is_view() && now.rows.iter().any(|row| row.by != project.deploy || (project.evolves && row.cut));
         require(!stale, || format!("{name} still follows an earlier definition"))
     }
 }

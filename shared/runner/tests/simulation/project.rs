@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use sluice_ledger::{Ledger, Services};
 use sluice_model::{
     Bindings, Dataset, DatasetKind, Digest, Expr, Field, FileSource, Flow, Format, Input, Location, Merge, Node,
     Origin, Overwrite, Pipeline, Plan, ReadOptions, TableName, Type, Zone,
@@ -21,6 +22,8 @@ pub enum Role {
     Silver,
     /// A merge of bronze, in which the highest id of each key wins.
     Latest,
+    /// What bronze held when its `ONCE` flow ran.
+    Backfill,
     /// A view that grows by appending.
     Gold,
     /// A view that grows by folding new rows into its state.
@@ -28,11 +31,19 @@ pub enum Role {
 }
 
 impl Role {
-    pub const ALL: [Self; 7] =
-        [Self::Bronze, Self::Rejected, Self::Firsts, Self::Silver, Self::Latest, Self::Gold, Self::Totals];
+    pub const ALL: [Self; 8] = [
+        Self::Bronze,
+        Self::Rejected,
+        Self::Firsts,
+        Self::Silver,
+        Self::Latest,
+        Self::Backfill,
+        Self::Gold,
+        Self::Totals,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["bronze", "bronze_rejected", "firsts", "silver", "latest", "gold", "totals"][self as usize]
+        ["bronze", "bronze_rejected", "firsts", "silver", "latest", "backfill", "gold", "totals"][self as usize]
     }
 
     pub fn named(name: &str) -> Self {
@@ -69,9 +80,14 @@ impl Role {
         }
     }
 
-    pub fn fingerprint(self, deploy: u8) -> Digest {
-        Digest::of(&(self.name(), deploy))
+    pub fn fingerprint(self, deploy: u8, new_columns: usize) -> Digest {
+        Digest::of(&(self.name(), deploy, new_columns))
     }
+}
+
+/// Where the source evolves, every other file has a column that no other has.
+pub fn own_column(id: u64) -> Option<String> {
+    (id / 10 % 2 == 1).then(|| format!("c{}", id / 10))
 }
 
 #[derive(Clone, Debug, Default)]
@@ -83,6 +99,10 @@ pub struct Project {
     pub replaces: bool,
     /// Whether the tables keep only two snapshots, beyond those that a stream needs.
     pub forgetful: bool,
+    /// Whether the source takes new columns from its files, as Auto Loader does.
+    pub evolves: bool,
+    /// Those that it has taken, as far as the pipeline knows.
+    pub new_columns: Vec<Field>,
     /// Each deploy changes every flow.
     pub deploy: u8,
 }
@@ -99,6 +119,11 @@ impl Project {
         self.forgetful.then_some(limit).into_iter().collect()
     }
 
+    pub fn ledger(&self, services: Services) -> Ledger {
+        let Pipeline { database, name, storage, .. } = self.pipeline();
+        Ledger::new(services, &database, &name, storage)
+    }
+
     pub fn pipeline(&self) -> Pipeline {
         Pipeline {
             name: "orders".to_owned(),
@@ -112,25 +137,32 @@ impl Project {
     /// A deploy puts a column first, so that staged files and tables disagree on field ids.
     fn columns(&self) -> Vec<Field> {
         let note = (self.deploy > 0).then(|| Field::new("note", Type::String));
-        note.into_iter().chain([Field::new("id", Type::Long)]).collect()
+        note.into_iter().chain(self.source().schema.data).collect()
     }
 
     fn input(&self, role: Role) -> Input {
         if !role.reads_files() {
             let upstream =
                 if role.is_view() && self.others.contains(&Role::Silver) { Role::Silver } else { Role::Bronze };
-            return Input::Table { name: upstream.table(), columns: self.columns(), streaming: !role.is_view() };
+            let streaming = !role.is_view() && role != Role::Backfill;
+            return Input::Table { name: upstream.table(), columns: self.columns(), streaming };
         }
+        Input::Files(Arc::new(self.source()))
+    }
+
+    pub fn source(&self) -> FileSource {
         let on_overwrite = if self.replaces { Overwrite::Replace } else { Overwrite::Append };
-        let (paths, options) = (["s3://lake/in/".to_owned()], ReadOptions { on_overwrite, ..ReadOptions::default() });
+        let options = ReadOptions { on_overwrite, evolves: self.evolves, ..ReadOptions::default() };
+        let paths = ["s3://lake/in/".to_owned()];
         let mut source = FileSource::new(&paths, Format::Json, options, true, &Bindings::default()).unwrap();
-        source.schema.data = vec![Field::new("id", Type::Long)];
-        Input::Files(Arc::new(source))
+        source.schema.data = [&[Field::new("id", Type::Long)], &self.new_columns[..]].concat();
+        source.inferred = self.evolves;
+        source
     }
 
     fn dataset(&self, role: Role) -> Dataset {
         let (columns, scan) = (self.columns(), Plan::scan(self.input(role)));
-        let id = columns.len() - 1;
+        let id = usize::from(self.deploy > 0);
         let over = |node: Node| Plan::new(node, vec![scan.clone()], scan.types.clone());
         let plan = match role {
             Role::Firsts => over(Node::Distinct(vec![0], vec!["id".to_owned()])),
@@ -141,9 +173,9 @@ impl Project {
             name: role.name().to_owned(),
             plan,
             zone: Zone::UTC,
-            fingerprint: role.fingerprint(self.deploy),
+            fingerprint: role.fingerprint(self.deploy, self.new_columns.len()),
             reads_clock: false,
-            once: false,
+            once: role == Role::Backfill,
             merge: (role == Role::Latest).then(|| Merge { keys: vec![id], ..Merge::default() }),
             origin: Origin { file: "orders.sql".into(), line: 1 },
         };

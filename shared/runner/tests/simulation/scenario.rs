@@ -10,27 +10,74 @@ use crate::project::{Project, Role};
 use crate::store::Safeguard;
 use crate::world::{State, World};
 
-/// Each commit costs two Avro files, so a seed has few tables.
-fn project(state: &mut State) -> Project {
-    let others: Vec<Role> = (0..state.pick(&[1, 1, 2])).map(|_| state.pick(&Role::ALL[1..])).collect();
-    let late = Some(state.pick(&Role::ALL)).filter(|role| !role.reads_files() && !others.contains(role));
-    Project { others, late, replaces: state.random.u8(..3) == 0, forgetful: state.random.bool(), deploy: 0 }
+#[derive(Clone, Copy)]
+pub enum Act {
+    Drop,
+    Overwrite,
+    Announce,
+    Unload,
+    Refresh,
+    FullRefresh,
+    FullRefreshAll,
+    Sweep,
+    Compact,
+    Deploy,
+    Age,
+}
+
+/// With how often each comes. The events alone must bring these to every table.
+const CALM: [(Act, usize); 4] = [(Act::Drop, 5), (Act::Overwrite, 3), (Act::Announce, 1), (Act::Unload, 2)];
+const OTHERS: [(Act, usize); 7] = [
+    (Act::Refresh, 1),
+    (Act::FullRefresh, 1),
+    (Act::FullRefreshAll, 1),
+    (Act::Sweep, 1),
+    (Act::Compact, 2),
+    (Act::Deploy, 2),
+    (Act::Age, 1),
+];
+
+/// What a story is drawn from.
+#[derive(Clone)]
+pub struct Setting {
+    pub project: Project,
+    pub faults: f64,
+    pub acts: Vec<Act>,
+    /// The longest pauses between acts, in milliseconds.
+    pub pauses: &'static [i64],
+}
+
+impl Setting {
+    /// Each commit costs two Avro files, so a seed has few tables.
+    pub fn any(state: &mut State) -> Self {
+        let others: Vec<Role> = (0..state.pick(&[1, 1, 2])).map(|_| state.pick(&Role::ALL[1..])).collect();
+        let late = Some(state.pick(&Role::ALL)).filter(|role| !role.reads_files() && !others.contains(role));
+        let (replaces, evolves) = (state.random.u8(..3) == 0, state.random.u8(..4) == 0);
+        let project = Project { others, late, replaces, evolves, forgetful: state.random.bool(), ..Project::default() };
+        let faults = state.pick(&[0.0, 0.001, 0.003, 0.006, 0.015]);
+        let acts = CALM.iter().chain(OTHERS.iter().filter(|_| faults > 0.0));
+        let acts = acts.flat_map(|(act, weight)| vec![*act; *weight]).collect();
+        Self { project, faults, acts, pauses: &[200, 2_000, 2_000, 45_000] }
+    }
 }
 
 /// Gives the last random number, which depends on everything that happened.
 pub fn play(seed: u64, sabotage: Option<Safeguard>, traces: bool) -> Verdict<u64> {
     let world = World::new(seed);
-    let (project, faults, acts) =
-        world.with(|state| (project(state), state.pick(&[0.0, 0.001, 0.003, 0.006, 0.015]), state.random.u8(2..=6)));
+    world.with(|state| (state.sabotage, state.traces) = (sabotage, traces));
+    play_in(&world, world.with(Setting::any))
+}
+
+pub fn play_in(world: &World, Setting { project, faults, acts, pauses }: Setting) -> Verdict<u64> {
     world.with(|state| {
-        (state.faults, state.sabotage, state.traces) = (faults, sabotage, traces);
+        state.faults = faults;
         state.trace(format_args!("{project:?}, faults {faults}"));
     });
     let (mut simulation, calm) = (Simulation::new(world.clone(), project), faults == 0.0);
     simulation.drop_new(calm);
-    for _ in 0..acts {
-        simulation.wait(world.with(|state| state.span(&[200, 2_000, 2_000, 45_000])))?;
-        simulation.act(calm)?;
+    for _ in 0..world.with(|state| state.random.u8(2..=6)) {
+        simulation.wait(world.with(|state| state.span(pauses)))?;
+        simulation.act(simulation.pick(&acts), calm)?;
     }
     simulation.wait(world.with(|state| state.span(&[5_000, 60_000])))?;
     world.with(|state| {
@@ -57,27 +104,26 @@ impl Simulation {
         self.world.with(|state| state.pick(choices))
     }
 
-    /// A calm story has only what the events alone must bring to every table.
-    fn act(&mut self, calm: bool) -> Verdict {
+    fn act(&mut self, act: Act, calm: bool) -> Verdict {
         let role = self.pick(&self.project.roles());
         let named = vec![self.pick(&[Role::Bronze, role]).name().to_owned()];
         let run = |control: Control| self.cloud.send(0, Call::Run(control));
-        match self.world.with(|state| state.random.u8(..if calm { 11 } else { 20 })) {
-            0..=4 => self.drop_new(calm),
-            5..=7 => self.overwrite(calm),
-            8 => self.announce(self.any_current(), calm),
-            9..=10 => self.unload(),
-            11 => run(Control { refresh: named, ..Control::default() }),
-            12 => run(Control { full_refresh: named, ..Control::default() }),
-            13 => run(Control { full_refresh_all: true, ..Control::default() }),
-            14 => self.cloud.send(0, Call::Sweep),
-            15..=16 => self.cloud.send(0, Call::Compact(role)),
-            17..=18 => {
+        match act {
+            Act::Drop => self.drop_new(calm),
+            Act::Overwrite => self.overwrite(calm),
+            Act::Announce => self.announce(self.any_current(), calm),
+            Act::Unload => self.unload(),
+            Act::Refresh => run(Control { refresh: named, ..Control::default() }),
+            Act::FullRefresh => run(Control { full_refresh: named, ..Control::default() }),
+            Act::FullRefreshAll => run(Control { full_refresh_all: true, ..Control::default() }),
+            Act::Sweep => self.cloud.send(0, Call::Sweep),
+            Act::Compact => self.cloud.send(0, Call::Compact(role)),
+            Act::Deploy => {
                 self.project.deploy += 1;
                 self.world.with(|state| state.trace("deploy"));
                 self.cloud.deploy(&self.project);
             }
-            _ => return self.age(),
+            Act::Age => return self.age(),
         }
         Ok(())
     }

@@ -73,6 +73,9 @@ impl Client {
     where
         F: Fn(&mut State) -> Outcome + Send + 'static,
     {
+        if self.direct {
+            return Ok(self.world.with(apply));
+        }
         let (fate, label) = (self.world.with(|state| state.fate(WRITE_WEIGHT)), what.clone());
         let effect = move |state: &mut State| {
             let first = apply(state);
