@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use sluice_builtins::Env;
 use sluice_model::{
-    Error, ErrorKind, Feed, Field, Format, Input, Location, Moment, Plan, Produced, Result, Rows, RunJob, Sink, Target,
-    Type, Value, Zone,
+    Error, ErrorKind, Expr, Feed, Field, Format, Input, Location, Moment, Plan, Produced, Result, Rows, RunJob, Sink,
+    Target, Type, Value, Zone,
 };
 
 use crate::output::{self, CsvStyle};
 use crate::run::Run;
+use crate::skipping::worth_reading;
 use crate::writer::Writer;
 use crate::{Batch, Batches, Storage, scan};
 
@@ -45,10 +46,14 @@ impl Engine {
         &'a self,
         feeds: &'a [(Input, Feed)],
         notices: &'a Rc<RefCell<Vec<String>>>,
-    ) -> impl Fn(&Input, &[bool], &Rc<Env>) -> Result<Batches<'static>> + 'a {
-        move |input, needed, env| match (input, feeds.iter().find(|(fed, _)| fed == input)) {
+    ) -> impl Fn(&Input, &[bool], &[&Expr], &Rc<Env>) -> Result<Batches<'static>> + 'a {
+        move |input, needed, conditions, env| match (input, feeds.iter().find(|(fed, _)| fed == input)) {
             (_, None) => Ok(Box::new(std::iter::empty())),
-            (_, Some((_, Feed::Rows(rows)))) => scan::stored(&self.storage, rows, &input.columns(), needed),
+            (_, Some((_, Feed::Rows(rows)))) => {
+                let columns = input.columns();
+                let rows: Vec<_> = rows.iter().map(|rows| worth_reading(rows, &columns, conditions)).collect();
+                scan::stored(&self.storage, &rows, &columns, needed)
+            }
             (Input::Files(source), Some((_, Feed::Files(files)))) => {
                 Ok(scan::files(&self.storage, source, files, needed, env, notices))
             }

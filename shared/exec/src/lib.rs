@@ -18,8 +18,11 @@ mod rescue;
 mod run;
 mod scan;
 mod schema;
+mod skipping;
 mod stage;
 mod state;
+#[cfg(test)]
+mod testing;
 mod text;
 mod writer;
 

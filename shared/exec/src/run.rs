@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use polars::prelude::{Int64Chunked, IntoSeries, PlSmallStr};
 use sluice_builtins::Env;
-use sluice_model::{Input, Node, Plan, Result};
+use sluice_model::{Expr, Input, Node, Plan, Result};
 
 use crate::batch::BATCH_ROWS;
 use crate::evaluate::{Scope, require};
@@ -15,8 +15,8 @@ use crate::operators::subquery::Memory;
 use crate::state::Partial;
 use crate::{Batch, Batches};
 
-/// Gives the rows of a plan's leaves.
-pub type Leaves<'a> = &'a dyn Fn(&Input, &[bool], &Rc<Env>) -> Result<Batches<'static>>;
+/// Gives the needed columns of a plan's leaves. It may leave out rows that fail one of the conditions.
+pub type Leaves<'a> = &'a dyn Fn(&Input, &[bool], &[&Expr], &Rc<Env>) -> Result<Batches<'static>>;
 
 /// One execution of a plan.
 pub struct Run<'a> {
@@ -61,12 +61,16 @@ pub fn pieces<'a>(batch: Batch) -> Batches<'a> {
 }
 
 impl<'a> Scope<'a> {
+    pub fn scan(&self, input: &Input, needed: &[bool], conditions: &[&Expr]) -> Result<Batches<'a>> {
+        (self.run.leaves)(input, needed, conditions, &self.run.env)
+    }
+
     pub fn execute(&self, plan: &'a Plan, needed: Vec<bool>) -> Result<Batches<'a>> {
         if let Some(batch) = self.remembered(plan, &needed)? {
             return Ok(pieces(batch));
         }
         match &plan.node {
-            Node::Scan(input) => (self.run.leaves)(input, &needed, &self.run.env),
+            Node::Scan(input) => self.scan(input, &needed, &[]),
             Node::Values(rows) => Ok(Box::new(once_with(|| Batch::from_rows(rows, &plan.types)))),
             Node::Range { start, end, step } => Ok(range(*start, *end, *step)),
             Node::Steps(_) => self.steps(plan, needed),

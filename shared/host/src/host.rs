@@ -154,7 +154,7 @@ impl Host {
             let feed = async |input: &Input| match input {
                 Input::Files(source) => list_source(&*services.objects, source).await.map(Feed::Files),
                 Input::Table { name, .. } => match answers.tables.get(name) {
-                    Some(Ok(Some(table))) => Ok(Feed::Rows(vec![finder.tables.rows(table).await?])),
+                    Some(Ok(Some(table))) => Ok(Feed::Rows(vec![finder.tables.rows_with_stats(table).await?])),
                     _ => Err(Error::internal(format!("{name} was planned without being loaded"))),
                 },
             };

@@ -254,7 +254,7 @@ impl<'a> Pass<'a> {
 
     pub async fn rows(&self, table: Option<&Table>) -> Result<Feed> {
         Ok(Feed::Rows(match table {
-            Some(table) => vec![self.runner.tables.rows(table).await?],
+            Some(table) => vec![self.runner.tables.rows_with_stats(table).await?],
             None => Vec::new(),
         }))
     }

@@ -1,40 +1,18 @@
 //! Merges into files in memory, of a few rows each.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use bytes::Bytes;
 use sluice_model::{
-    Body, Digest, Field, Flow, Layout, Location, Merge, Moment, Node, ObjectInfo, Origin, Plan, Produced, Result, Rows,
-    RunJob, Target, Type, Value, Zone,
+    Digest, Field, Flow, Layout, Location, Merge, Moment, Node, Origin, Plan, Produced, Result, Rows, RunJob, Target,
+    Type, Value, Zone,
 };
 
 use crate::engine::types;
+use crate::testing::Memory;
 use crate::{Engine, Storage, scan};
 
 type Row = Vec<Value>;
-
-#[derive(Default)]
-struct Memory {
-    files: Mutex<BTreeMap<Location, Bytes>>,
-    read: Mutex<BTreeSet<Location>>,
-}
-
-impl Storage for Memory {
-    fn read(&self, location: &Location) -> Result<Bytes> {
-        self.read.lock().unwrap().insert(location.clone());
-        Ok(self.files.lock().unwrap()[location].clone())
-    }
-
-    fn fetch(&self, _: &Location) -> Result<Option<(ObjectInfo, Body)>> {
-        Ok(None)
-    }
-
-    fn put(&self, location: &Location, bytes: Bytes) -> Result<()> {
-        assert!(self.files.lock().unwrap().insert(location.clone(), bytes).is_none());
-        Ok(())
-    }
-}
 
 struct Table {
     memory: Arc<Memory>,

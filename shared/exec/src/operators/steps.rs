@@ -34,9 +34,13 @@ impl<'a> Scope<'a> {
             }
         }
         steps.reverse();
-        let batches = match self.looked_up(plan, input, &steps, &used[..width])? {
-            Some(batch) => Box::new(std::iter::once(Ok(batch))),
-            None => self.execute(input, used[..width].to_vec())?,
+        let batches = match (self.looked_up(plan, input, &steps, &used[..width])?, &input.node) {
+            (Some(batch), _) => Box::new(std::iter::once(Ok(batch))),
+            (None, Node::Scan(leaf)) => {
+                let filters = steps.iter().filter(|step| matches!(step, Step::Keep(_)));
+                self.scan(leaf, &used[..width], &filters.map(|step| step.expr()).collect::<Vec<_>>())?
+            }
+            (None, _) => self.execute(input, used[..width].to_vec())?,
         };
         let (scope, chain) = (self.clone(), Chain { steps, types: &plan.types, needed, used });
         Ok(Box::new(batches.map(move |batch| {

@@ -1,0 +1,194 @@
+//! Files in memory, and a view over tables of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use fastrand::Rng;
+use sluice_model::{
+    Bindings, Body, Digest, Feed, Field, FileSource, Flow, Increment, Input, Layout, Location, Moment, ObjectInfo,
+    Origin, Plan, Produced, Result, Rows, RunJob, SourceSchema, Spec, TableName, Target, Type, Value, Zone,
+};
+use sluice_planner::{Definitions, Home, Lookup, plan_query};
+
+use crate::engine::types;
+use crate::{Batch, Engine, Storage, scan};
+
+#[derive(Default)]
+pub struct Memory {
+    files: Mutex<BTreeMap<Location, Bytes>>,
+    pub read: Mutex<BTreeSet<Location>>,
+}
+
+impl Storage for Memory {
+    fn read(&self, location: &Location) -> Result<Bytes> {
+        self.read.lock().unwrap().insert(location.clone());
+        Ok(self.files.lock().unwrap()[location].clone())
+    }
+
+    fn fetch(&self, _: &Location) -> Result<Option<(ObjectInfo, Body)>> {
+        Ok(None)
+    }
+
+    fn put(&self, location: &Location, bytes: Bytes) -> Result<()> {
+        assert!(self.files.lock().unwrap().insert(location.clone(), bytes).is_none());
+        Ok(())
+    }
+}
+
+/// Every table has these.
+fn columns() -> Vec<Field> {
+    let types = [Type::String, Type::Int, Type::Long, Type::Double, Type::Decimal(10, 2), Type::Date];
+    ["s", "i", "n", "x", "m", "d"].into_iter().zip(types).map(|(name, ty)| Field::new(name, ty)).collect()
+}
+
+pub fn random_row(rng: &mut Rng) -> Vec<Value> {
+    let row = [
+        Value::from(pick(rng, &["", "a", "b", "a name that is too long to be held inline"])),
+        Value::Int(rng.i64(0..4)),
+        Value::Int(rng.i64(-1000..1000)),
+        Value::Float(rng.f64() * 100.0),
+        Value::Decimal(rng.i128(-99_999..99_999)),
+        Value::Int(rng.i64(20_000..20_003)),
+    ];
+    row.into_iter().map(|value| if rng.u8(..6) == 0 { Value::Null } else { value }).collect()
+}
+
+pub fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
+    choices[rng.usize(..choices.len())]
+}
+
+pub fn table(name: &str) -> TableName {
+    TableName::new("default", name)
+}
+
+struct Catalog;
+
+impl Lookup for Catalog {
+    fn table(&self, _: &TableName) -> Result<Option<Vec<Field>>> {
+        Ok(Some(columns()))
+    }
+
+    fn schema(&self, _: &FileSource) -> Result<SourceSchema> {
+        panic!("these views read no files")
+    }
+}
+
+/// A view, with the tables that it reads.
+pub struct View {
+    pub memory: Arc<Memory>,
+    engine: Engine,
+    pub flow: Flow,
+    columns: Vec<Field>,
+    /// Each drop of rows, oldest first.
+    pub drops: Vec<(TableName, Rows)>,
+    /// How many of the drops the view has had.
+    position: usize,
+    contents: Vec<Rows>,
+    pub state: Vec<Rows>,
+    moments: u64,
+}
+
+impl View {
+    pub fn new(sql: &str) -> Self {
+        let (spec, bindings) = (Spec::parse("name: test\nstorage: /storage").unwrap(), Bindings::default());
+        let home = Home { spec: &spec, bindings: &bindings, lookup: &Catalog };
+        let planned = plan_query(sql, &Definitions::default(), &spec.settings, home)
+            .unwrap_or_else(|error| panic!("{sql}: {error}"));
+        let flow = Flow {
+            name: "view".to_owned(),
+            plan: planned.plan,
+            zone: Zone::UTC,
+            fingerprint: Digest::default(),
+            reads_clock: false,
+            once: false,
+            merge: None,
+            origin: Origin { file: "view.sql".into(), line: 1 },
+        };
+        let numbered = |(at, column): (usize, &Field)| Field::new(format!("c{at}"), column.ty.clone());
+        let columns = planned.columns.iter().enumerate().map(numbered).collect();
+        let memory = Arc::new(Memory::default());
+        let engine = Engine::new(memory.clone());
+        let (drops, contents, state) = (Vec::new(), Vec::new(), Vec::new());
+        Self { memory, engine, flow, columns, drops, position: 0, contents, state, moments: 0 }
+    }
+
+    fn moment(&mut self) -> Moment {
+        self.moments += 1;
+        Moment { now: 0, seed: [self.moments, 0] }
+    }
+
+    pub fn insert(&mut self, name: &str, rows: &[Vec<Value>]) {
+        let (columns, moment) = (columns(), self.moment());
+        let target = Target { layout: Layout::fresh(&columns), folder: Location::s3("lake", name) };
+        let batches = Box::new(std::iter::once(Batch::from_rows(rows, &types(&columns))));
+        self.drops.push((table(name), self.engine.write(batches, &columns, &target, moment).unwrap()));
+    }
+
+    fn feeds(&self, plan: &Plan) -> Vec<(Input, Feed)> {
+        let feed = |input: &Input| {
+            let Input::Table { name, streaming, .. } = input else { panic!("these views read no files") };
+            let drops = self.drops.iter().skip(if *streaming { self.position } else { 0 });
+            (input.clone(), Feed::Rows(drops.filter(|(to, _)| to == name).map(|(_, rows)| rows.clone()).collect()))
+        };
+        plan.scans().into_iter().map(feed).collect()
+    }
+
+    fn run(&mut self, plan: Arc<Plan>) -> Result<Produced> {
+        let moment = self.moment();
+        let job = RunJob {
+            flow: self.flow.clone(),
+            feeds: self.feeds(&plan),
+            plan,
+            columns: self.columns.clone(),
+            target: Target { layout: Layout::fresh(&self.columns), folder: Location::s3("lake", "view") },
+            state: self.state.clone(),
+            current: Rows::default(),
+            state_folder: Location::s3("lake", "state"),
+            moment,
+        };
+        self.position = self.drops.len();
+        self.engine.run(&job)
+    }
+
+    fn replace(&mut self, plan: Arc<Plan>) -> Result<()> {
+        let produced = self.run(plan)?;
+        (self.contents, self.state) = (vec![produced.rows], produced.state);
+        Ok(())
+    }
+
+    pub fn recompute(&mut self) -> Result<()> {
+        self.replace(self.flow.recomputation())
+    }
+
+    /// Whether it was incremental.
+    pub fn refresh(&mut self) -> Result<bool> {
+        let grown: Vec<_> = self.drops[self.position..].iter().map(|(name, _)| name.clone()).collect();
+        match self.flow.increment(&grown) {
+            Ok(Increment::Append(plan)) => {
+                let produced = self.run(plan)?;
+                self.contents.push(produced.rows);
+                Ok(true)
+            }
+            Ok(Increment::Fold(plan)) => self.replace(plan).map(|()| true),
+            Err(_) => self.recompute().map(|()| false),
+        }
+    }
+
+    pub fn rows(&self) -> Vec<Vec<Value>> {
+        let all = vec![true; self.columns.len()];
+        let batches = scan::stored(&self.engine.storage, &self.contents, &self.columns, &all).unwrap();
+        sorted(batches.flat_map(|batch| batch.unwrap().rows(&types(&self.columns)).unwrap()).collect())
+    }
+
+    /// The answer of the query itself, with no fold and no state.
+    pub fn wanted(&self) -> Vec<Vec<Value>> {
+        let (plan, moment) = (&self.flow.plan, Moment { now: 0, seed: [0, 0] });
+        sorted(self.engine.query(plan, &self.columns, &self.feeds(plan), Zone::UTC, moment).unwrap().rows().unwrap())
+    }
+}
+
+fn sorted(mut rows: Vec<Vec<Value>>) -> Vec<Vec<Value>> {
+    rows.sort();
+    rows
+}
