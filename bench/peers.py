@@ -18,6 +18,7 @@ from harness.project import Project
 Files = dict[str, list[str]]
 Engine = Callable[[Rig, Project], tuple[Usage, Files]]
 
+REPEATS = 5
 CHECKSUMS = {
     "bronze": "order_id, customer_id, region, amount, status, order_ts",
     "silver": "order_id, region, amount, status, epoch_us(order_ts), amount_band",
@@ -75,13 +76,14 @@ def run_once(rig: Rig, engine: Engine, rows: int) -> Result:
         return Result(usage, size, exact + [row[:3] for row in gold], [float(row[3]) for row in gold])
 
 
-def compare(rig: Rig, rows: int, repeats: int) -> dict[str, Result]:
+def compare(rig: Rig, rows: int) -> dict[str, Result]:
     """Each engine's median run. Spark runs once."""
     engines = {"sluice": sluice, "DuckDB": script("with_duckdb.py"), "Polars": script("with_polars.py")}
-    results = {}
-    for name, engine in (engines | ({"Spark": spark} if rig.spark_venv else {})).items():
-        runs = [run_once(rig, engine, rows) for _ in range(1 if engine is spark else repeats)]
-        results[name] = sorted(runs, key=lambda run: run.usage)[len(runs) // 2]
+    # In turns, so that a slow spell of the machine falls on all alike.
+    rounds = [{name: run_once(rig, engine, rows) for name, engine in engines.items()} for _ in range(REPEATS)]
+    results = {name: sorted(runs[name] for runs in rounds)[REPEATS // 2] for name in engines}
+    if rig.spark_venv:
+        results["Spark"] = run_once(rig, spark, rows)
     ours = results["sluice"]
     for name, theirs in results.items():
         expect(f"sluice's answer beside {name}'s", ours.exact, theirs.exact)
@@ -105,12 +107,12 @@ def speeds(label: str, results: dict[str, Result], targets: dict[str, int]) -> I
 
 
 def small(rig: Rig) -> Iterator[Row]:
-    yield from speeds("6 rows", compare(rig, 6, repeats=5), {"Spark": 250})
+    yield from speeds("6 rows", compare(rig, 6), {"Spark": 250})
 
 
 def large(rig: Rig) -> Iterator[Row]:
     rows = rig.scaled(10_000_000)
-    results = compare(rig, rows, repeats=3)
+    results = compare(rig, rows)
     yield from speeds(f"{rows:,} rows", results, {"Spark": 11, "Polars": 1})
     size = results["sluice"].table_bytes
     ratio = size / results["Polars"].table_bytes

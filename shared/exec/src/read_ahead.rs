@@ -1,13 +1,15 @@
-//! Reads a table's next files while the current one is being decoded.
+//! Reads and decodes a table's next rows while the current ones are in use.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
 use std::thread::{Builder, JoinHandle};
 
 use bytes::Bytes;
 use sluice_model::{Error, Location, Result};
 
-use crate::Storage;
+use crate::parquet::Decoder;
+use crate::{Batches, Storage};
 
 const MOST_FILES: usize = 16;
 const MOST_BYTES: u64 = 64 << 20;
@@ -49,4 +51,17 @@ impl Iterator for ReadAhead {
         self.fill();
         Some(joined.and_then(|read| read.unwrap_or_else(|_| Err(Error::internal("a reader stopped")))))
     }
+}
+
+/// Decodes each row group on another thread, while the one before it is in use.
+pub fn decode_ahead(mut decoder: Decoder) -> Result<Batches<'static>> {
+    if decoder.groups_left() < 2 {
+        return Ok(Box::new(decoder));
+    }
+    let (batches, received) = sync_channel(0);
+    let thread =
+        Builder::new().spawn(move || decoder.all(|batch| batches.send(batch).is_ok())).map_err(Error::outage)?;
+    // A closed channel alone does not show that every row came.
+    let failure = std::iter::once_with(|| thread.join().err().map(|_| Err(Error::internal("a decoder stopped"))));
+    Ok(Box::new(received.into_iter().chain(failure.flatten())))
 }

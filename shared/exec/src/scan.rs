@@ -15,7 +15,7 @@ use sluice_model::{
 use crate::batch::unread;
 use crate::conform::Conform;
 use crate::parquet::Decoder;
-use crate::read_ahead::ReadAhead;
+use crate::read_ahead::{ReadAhead, decode_ahead};
 use crate::rescue::ParquetReader;
 use crate::run::deferred;
 use crate::{Batch, Batches, Storage, column, text};
@@ -56,8 +56,8 @@ pub fn stored(
         deferred(move || {
             let (layout, needed, _) = &*shared;
             let decoder = Decoder::by_id(bytes?, layout, needed, &partition);
-            let decoder = decoder.map_err(|error| error.in_file(&location))?;
-            Ok(Box::new(decoder.map(move |batch| shared.2.apply(&batch.map_err(|error| error.in_file(&location))?))))
+            let batches = decode_ahead(decoder.map_err(|error| error.in_file(&location))?)?;
+            Ok(Box::new(batches.map(move |batch| shared.2.apply(&batch.map_err(|error| error.in_file(&location))?))))
         })
     })))
 }

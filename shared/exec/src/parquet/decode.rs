@@ -61,6 +61,10 @@ impl Decoder {
         guarded(|| Self::open(bytes, columns, &[], needed, &BTreeMap::new()))
     }
 
+    pub fn groups_left(&self) -> usize {
+        self.groups.len()
+    }
+
     fn open(
         bytes: Bytes,
         fields: &[Field],
