@@ -33,12 +33,27 @@ impl Reader<'_> {
     }
 }
 
+/// Every flow with all the files that it streams. To find those is slow beside matching a file.
+pub(crate) struct Readers<'a>(Vec<Reader<'a>>);
+
+impl<'a> Readers<'a> {
+    pub fn new(pipeline: &'a Pipeline) -> Self {
+        let reader =
+            |(dataset, flow): (_, &'a Flow)| Reader { dataset, flow, sources: flow.file_streams().cloned().collect() };
+        Self(pipeline.flows().map(reader).collect())
+    }
+
+    pub fn of(&self, location: &Location) -> Vec<Reader<'a>> {
+        let matching = |reader: &Reader<'a>| {
+            let sources: Vec<_> = reader.sources.iter().filter(|source| source.reads(location)).cloned().collect();
+            (!sources.is_empty()).then_some(Reader { sources, ..*reader })
+        };
+        self.0.iter().filter_map(matching).collect()
+    }
+}
+
 pub(crate) fn readers<'a>(pipeline: &'a Pipeline, location: &Location) -> Vec<Reader<'a>> {
-    let reader = |(dataset, flow): (&'a Dataset, &'a Flow)| {
-        let sources: Vec<_> = flow.file_streams().filter(|source| source.reads(location)).cloned().collect();
-        (!sources.is_empty()).then_some(Reader { dataset, flow, sources })
-    };
-    pipeline.flows().filter_map(reader).collect()
+    Readers::new(pipeline).of(location)
 }
 
 /// The row-wise flows that read `table` and nothing else.

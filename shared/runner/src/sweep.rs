@@ -9,7 +9,7 @@ use sluice_ledger::{FileKey, Generations, Objects, Quarantine, SECOND, Seen, Sta
 use sluice_model::{Dataset, Digest, FileSource, Location, ObjectInfo, PathPattern, Pipeline, Result};
 
 use crate::quarantine::again;
-use crate::readers::{Reader, definition, readers};
+use crate::readers::{Reader, Readers, definition};
 use crate::report::some;
 use crate::selection::Selection;
 use crate::{Activity, Arrival, Report, Runner, together};
@@ -168,10 +168,10 @@ impl Runner {
                 || (hopeless && record.definition == definition(pipeline, readers, generations))
         };
         let existing = self.existing(pipeline, selection, &files).await?;
-        let (mut unseen, mut order) = (Vec::new(), 0);
+        let (all, mut unseen, mut order) = (Readers::new(pipeline), Vec::new(), 0);
         files.sort_by_key(|file| file.modified);
         for file in files {
-            let (readers, key) = (readers(pipeline, &file.location), FileKey::of(&file.location));
+            let (readers, key) = (all.of(&file.location), FileKey::of(&file.location));
             let records = kept_out.get(&file.location).map_or(&[][..], Vec::as_slice);
             let earlier = records.iter().filter(|record| record.by_content && !stands(record, &readers));
             unseen.extend(earlier.map(|record| (again(record), record.file.modified)));
