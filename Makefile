@@ -46,9 +46,11 @@ differential: build $(SPARK_VENV)/installed
 	SLUICE_PYTHON=$(SPARK_VENV)/bin/python $(SPARK_VENV)/bin/python tests/differential/run.py $(ARGS)
 
 # Measures the release build against its targets. Needs Java 17, unless ARGS has --no-spark. See ARGS=--help.
+# SLUICE_BINARY names one that is already built, with ingest and refresh beside it.
 bench: $(VENV)/installed $(if $(filter --no-spark,$(ARGS)),,$(SPARK_VENV)/installed)
-	cargo build --release --workspace --locked
-	SLUICE="$(CARGO_TARGET_DIR)/release/sluice" SPARK_VENV="$(SPARK_VENV)" PYTHONPATH=tests $(VENV)/bin/python -m bench $(ARGS)
+	$(if $(SLUICE_BINARY),,cargo build --release --workspace --locked)
+	SLUICE="$(or $(SLUICE_BINARY),$(CARGO_TARGET_DIR)/release/sluice)" SPARK_VENV="$(SPARK_VENV)" PYTHONPATH=tests \
+		$(VENV)/bin/python -m bench $(ARGS)
 
 # Rewrites the generated reference page.
 docs:

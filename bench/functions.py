@@ -115,8 +115,12 @@ def burst(rig: Rig) -> Iterator[Row]:
         for record in records:
             fleet.send("ingest", events.s3(record))
         fleet.await_quiet(seconds=3_600)
-        calls = fleet.wire.calls
-        rig.expect_orders(cloud, 6 * files)
+        calls, fleet.wire.calls = fleet.wire.calls, []
+        fleet.invoke("ingest", events.s3(cloud.drop("input/last.csv", rig.orders(6).read_bytes())))
+        fleet.await_quiet()
+        later = len(fleet.wire.calls)
+        rig.expect_orders(cloud, 6 * (files + 1))
     most = max(len(commits(calls, table)) for table in TABLES)
     value = f"{most} in {duration(calls[-1].end - calls[0].start)}"
     yield Row(f"{files:,} small files at once: commits per table", value, "at most 30", most <= 30)
+    yield Row("One small file after those: AWS calls", str(later))

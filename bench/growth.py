@@ -29,7 +29,8 @@ def memory(rig: Rig) -> Iterator[Row]:
 
 def drops(rig: Rig) -> Iterator[Row]:
     def drop(project: Project, number: int) -> float:
-        link(project, rig.orders(DROP_ROWS), f"drop-{number}.csv")
+        # A link would change the stamps of the earlier drops, which would then be read again.
+        project.drop(f"input/drop-{number}.csv", rig.orders(DROP_ROWS).read_bytes())
         return rig.run(project).seconds
 
     def first_drop() -> float:

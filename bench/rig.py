@@ -65,9 +65,9 @@ def timed(project: Project, *command: str | Path) -> Usage:
     return Usage(*map(float, output(project, sys.executable, "-IS", SCRIPTS / "timed.py", *command).split()))
 
 
-def link(project: Project, file: Path, name: str = "") -> None:
+def link(project: Project, file: Path) -> None:
     """Drops a file without copying it."""
-    os.link(file, project.root / "input" / (name or file.name))
+    os.link(file, project.root / "input" / file.name)
 
 
 @dataclass
