@@ -35,7 +35,7 @@ impl Writer {
         let conform = Conform::new(columns, &target.layout.columns)?;
         let types = target.layout.columns.iter().map(|column| column.ty.clone()).collect();
         let (storage, target, open, files) = (storage.clone(), target.clone(), PlIndexMap::default(), Vec::new());
-        let mut files = Files { storage, target, types, name, open, files };
+        let mut files = Files { storage, target, types, name, open, files, storing: None };
         let (batches, received) = sync_channel::<Option<Vec<Batch>>>(1);
         let work = move || {
             // The channel closes without a `None` if the job fails, and then nothing more is written.
@@ -111,6 +111,8 @@ struct Files {
     name: String,
     open: PlIndexMap<Vec<Value>, Partition>,
     files: Vec<DataFile>,
+    /// The last of those, while the next is encoded.
+    storing: Option<JoinHandle<Result<()>>>,
 }
 
 impl Files {
@@ -176,18 +178,27 @@ impl Files {
         self.encode(&mut partition)?;
         let Some(encoded) = partition.encoder.map(Encoder::finish).transpose()? else { return Ok(()) };
         let location = self.target.folder.join(&format!("{}-{:05}.parquet", self.name, self.files.len()));
+        self.await_stored()?;
         let (bytes, layout) = (encoded.bytes.len() as u64, &self.target.layout);
-        self.storage.put(&location, encoded.bytes.into())?;
+        let (storage, to) = (self.storage.clone(), location.clone());
+        let store = move || storage.put(&to, encoded.bytes.into());
+        self.storing = Some(std::thread::Builder::new().spawn(store).map_err(Error::outage)?);
         let partition: BTreeMap<_, _> =
             layout.partition.iter().map(|at| layout.ids[*at].id).zip(key.iter().cloned()).collect();
         self.files.push(DataFile { location, rows: encoded.rows, bytes, partition, stats: encoded.stats });
         Ok(())
     }
 
+    fn await_stored(&mut self) -> Result<()> {
+        let stopped = |_| Err(Error::internal("storing a file stopped"));
+        self.storing.take().map_or(Ok(()), |thread| thread.join().unwrap_or_else(stopped))
+    }
+
     fn finish(mut self) -> Result<Rows> {
         for (key, partition) in std::mem::take(&mut self.open) {
             self.close(&key, partition)?;
         }
+        self.await_stored()?;
         Ok(Rows { layout: self.target.layout, files: self.files })
     }
 }

@@ -24,6 +24,8 @@ use super::{dictionary, stats};
 use crate::Batch;
 use crate::column::{Builder, Cells, downcast, dtype, fault, to_array};
 
+const LIKELY_BYTES: usize = 56 << 20;
+
 type Pages = DynStreamingIterator<'static, CompressedPage, ParquetError>;
 
 pub struct Encoded {
@@ -55,6 +57,10 @@ struct Counted {
 
 impl Write for Counted {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // A file that has come this far is likely to fill up, and each doubling would copy it.
+        if self.bytes.len() > LIKELY_BYTES / 8 {
+            self.bytes.reserve(LIKELY_BYTES.saturating_sub(self.bytes.len()));
+        }
         self.bytes.extend_from_slice(bytes);
         self.size.store(self.bytes.len(), Ordering::Relaxed);
         Ok(bytes.len())
