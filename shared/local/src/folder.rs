@@ -3,21 +3,18 @@
 use std::fmt::Display;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use sluice_ledger::{Fetched, Objects, Page};
-use sluice_model::{Body, Digest, Error, Hasher, Location, ObjectInfo, Result};
-use tempfile::NamedTempFile;
+use sluice_model::{Error, Location, ObjectInfo, Result};
 use walkdir::WalkDir;
 
-const IN_MEMORY_BELOW: u64 = 8 << 20;
-const CHUNK_BYTES: usize = 1 << 20;
+use crate::source::{describe, read_if_unchanged};
+
 const FETCH_ATTEMPTS: u32 = 4;
 /// Starts the name of a file until `put` has written all of it.
 const PARTIAL: &str = ".sluice-partial-";
@@ -40,7 +37,7 @@ impl Objects for Folder {
         for attempt in 0..FETCH_ATTEMPTS {
             std::thread::sleep(Duration::from_millis(50) * attempt);
             let Some(file) = open(path).map_err(unreadable)? else { return Ok(None) };
-            if let Some(fetched) = copy_if_unchanged(location, &file).map_err(unreadable)? {
+            if let Some(fetched) = read_if_unchanged(location, file).map_err(unreadable)? {
                 return Ok(Some(fetched));
             }
         }
@@ -121,55 +118,6 @@ fn open(path: &Path) -> io::Result<Option<File>> {
         Some(metadata) if metadata.is_file() => if_present(File::open(path)),
         _ => Ok(None),
     }
-}
-
-fn describe(location: Location, metadata: &Metadata) -> ObjectInfo {
-    let (size, seconds, nanos) = (metadata.len(), metadata.mtime(), metadata.mtime_nsec());
-    // `cp -p` and archives set the time of modification at will, but nothing can set the time of change.
-    let changed = format!("{}.{:09}", metadata.ctime(), metadata.ctime_nsec());
-    ObjectInfo {
-        location,
-        size,
-        modified: seconds.saturating_mul(1_000_000).saturating_add(nanos / 1_000),
-        stamp: format!("{size}-{seconds}.{nanos:09}-{changed}-{}", metadata.ino()),
-        version: None,
-    }
-}
-
-fn copy_if_unchanged(location: &Location, file: &File) -> io::Result<Option<Fetched>> {
-    let info = describe(location.clone(), &file.metadata()?);
-    // One byte more than expected shows a file that grows, without following it for ever.
-    let mut source = file.take(info.size.saturating_add(1));
-    let (size, content, body) = if info.size < IN_MEMORY_BELOW {
-        let mut bytes = Vec::with_capacity(info.size as usize);
-        source.read_to_end(&mut bytes)?;
-        (bytes.len() as u64, Digest::of_bytes(&bytes), Body::Memory(bytes.into()))
-    } else {
-        copy_to_scratch(source)?
-    };
-    let unchanged = size == info.size && describe(location.clone(), &file.metadata()?) == info;
-    Ok(unchanged.then_some(Fetched { info, content, body }))
-}
-
-fn copy_to_scratch(mut source: impl Read) -> io::Result<(u64, Digest, Body)> {
-    let mut scratch = NamedTempFile::with_prefix("sluice-")?;
-    let (size, content) = std::thread::scope(|scope| {
-        let (chunks, received) = sync_channel::<Vec<u8>>(4);
-        let hashing = scope.spawn(move || {
-            let mut hasher = Hasher::default();
-            received.iter().for_each(|chunk| hasher.update(&chunk));
-            hasher.finish()
-        });
-        let (mut size, mut chunk) = (0, Vec::with_capacity(CHUNK_BYTES));
-        while source.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)? > 0 {
-            scratch.write_all(&chunk)?;
-            size += chunk.len() as u64;
-            chunks.send(std::mem::replace(&mut chunk, Vec::with_capacity(CHUNK_BYTES))).map_err(io::Error::other)?;
-        }
-        drop(chunks);
-        hashing.join().map(|content| (size, content)).map_err(|_| io::Error::other("the hashing stopped"))
-    })?;
-    Ok((size, content, Body::File(Arc::new(scratch.into_temp_path()))))
 }
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {

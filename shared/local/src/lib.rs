@@ -6,6 +6,7 @@ mod catalog;
 mod checkpoints;
 mod folder;
 mod lock;
+mod source;
 mod store;
 #[cfg(test)]
 mod tests;

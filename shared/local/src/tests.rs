@@ -20,7 +20,7 @@ fn put(sk: &str, condition: Condition) -> Write {
 }
 
 #[test]
-fn a_fetched_file_is_a_private_copy_with_the_stamp_of_its_listing() {
+fn a_fetched_file_outlives_its_name_and_has_the_stamp_of_its_listing() {
     let scratch = tempdir().unwrap();
     let root = Location::local(scratch.path());
     let file = root.join("a/b/c.csv");
@@ -29,13 +29,33 @@ fn a_fetched_file_is_a_private_copy_with_the_stamp_of_its_listing() {
         block_on(Folder.put(&file, bytes.clone().into())).unwrap();
         let fetched = block_on(Folder.fetch(&file, Some("ignored"))).unwrap().unwrap();
         assert_eq!(block_on(Folder.list_all(&root)).unwrap(), vec![fetched.info]);
-        fs::write(file.as_str(), "other").unwrap();
+        block_on(Folder.put(&file, "other".into())).unwrap();
         let mut copy = Vec::new();
         fetched.body.open().unwrap().read_to_end(&mut copy).unwrap();
         assert!(copy == bytes);
         assert_eq!(fetched.content, Digest::of_bytes(&bytes));
     }
     assert!(block_on(Folder.fetch(&root, None)).unwrap().is_none());
+}
+
+#[test]
+fn a_fetched_file_never_gives_bytes_that_were_written_later() {
+    let scratch = tempdir().unwrap();
+    let file = Location::local(scratch.path()).join("a.csv");
+    for (size, written) in [(10, 3), (9 << 20, 3), (9 << 20, 9 << 20), (9 << 20, 10 << 20)] {
+        fs::write(file.as_str(), vec![7_u8; size]).unwrap();
+        let mut reader = block_on(Folder.fetch(&file, None)).unwrap().unwrap().body.open().unwrap();
+        let mut read = vec![0];
+        reader.read_exact(&mut read).unwrap();
+        let mut writer = fs::File::create(file.as_str()).unwrap();
+        std::io::Write::write_all(&mut writer, &vec![8_u8; written]).unwrap();
+        // A coarse clock may not have moved.
+        writer.set_modified(std::time::UNIX_EPOCH).unwrap();
+        match reader.read_to_end(&mut read) {
+            Ok(_) => assert_eq!((size, read), (10, vec![7; 10])),
+            Err(error) => assert!(read == [7] && error.to_string().contains("written to"), "{error}"),
+        }
+    }
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! A source file: what is known of it, and its bytes.
 
 use std::io::{self, Read};
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -25,15 +24,15 @@ pub struct ObjectInfo {
 #[derive(Clone)]
 pub enum Body {
     Memory(Arc<[u8]>),
-    /// A scratch file, which its owner deletes when it is dropped.
-    File(Arc<dyn AsRef<Path> + Send + Sync>),
+    /// Starts a reading of a file. It gives the same bytes each time, or fails.
+    File(Arc<dyn Fn() -> io::Result<Box<dyn Read + Send>> + Send + Sync>),
 }
 
 impl Body {
     pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
         Ok(match self {
             Self::Memory(bytes) => Box::new(io::Cursor::new(bytes.clone())),
-            Self::File(path) => Box::new(std::fs::File::open((**path).as_ref())?),
+            Self::File(open) => open()?,
         })
     }
 }

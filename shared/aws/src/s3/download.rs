@@ -56,7 +56,8 @@ impl S3 {
         let mut hasher = Hasher::default();
         io::copy(&mut BufReader::with_capacity(1 << 20, file), &mut hasher)
             .map_err(|error| no_room(location, error))?;
-        Ok((size, hasher.finish(), Body::File(Arc::new(scratch.into_temp_path()))))
+        let path = scratch.into_temp_path();
+        Ok((size, hasher.finish(), Body::File(Arc::new(move || Ok(Box::new(File::open(&path)?))))))
     }
 }
 
