@@ -17,7 +17,8 @@ class Aws:
     def __init__(self, endpoint):
         self.endpoint = endpoint
         session = boto3.Session(DUMMY_KEY, DUMMY_KEY, region_name=REGION)
-        config = Config(retries={"total_max_attempts": 1})
+        # moto takes minutes to join the parts of the benchmark's largest file.
+        config = Config(retries={"total_max_attempts": 1}, read_timeout=600)
         self.s3, self.dynamodb, self.glue = (
             session.client(service, endpoint_url=endpoint, config=config) for service in ("s3", "dynamodb", "glue")
         )
