@@ -35,7 +35,12 @@ impl Pass<'_> {
             return Err(self.mismatch(dataset, false));
         }
         let rebuilds = reached < generation.number;
-        if rebuilds && (generation.listing.is_some() || upstream_waits || self.reads_old_generation(dataset)?) {
+        // A `ONCE` flow would keep for good the rows that a rebuild is about to replace.
+        let has_run = |flow: &Flow| before.as_ref().and_then(|of| of.flows.get(&flow.name)).is_some_and(|of| of.done);
+        let backfills = dataset.flows.iter().any(|flow| flow.once && !has_run(flow));
+        if (rebuilds && generation.listing.is_some())
+            || ((rebuilds || backfills) && (upstream_waits || self.reads_old_generation(dataset, backfills)?))
+        {
             return Ok(Update::new(name, dataset.kind, Outcome::Waiting));
         }
         let (mut columns, published) = match base.as_ref().zip(before.as_ref()).filter(|_| !rebuilds) {
@@ -98,9 +103,9 @@ impl Pass<'_> {
         self.export(dataset).await.map(|()| update)
     }
 
-    /// Whether a table that it streams from has yet to be rebuilt.
-    fn reads_old_generation(&self, dataset: &Dataset) -> Result<bool> {
-        for (name, _) in dataset.upstream().filter(|(_, streaming)| *streaming) {
+    /// Whether a table that it streams from has yet to be rebuilt, or with `at_all` any that it reads.
+    fn reads_old_generation(&self, dataset: &Dataset, at_all: bool) -> Result<bool> {
+        for (name, _) in dataset.upstream().filter(|(_, streaming)| *streaming || at_all) {
             let reached =
                 self.table(name)?.as_ref().map(Position::of).transpose()?.map_or(0, |position| position.generation);
             if reached < self.generations.of(name).number {
