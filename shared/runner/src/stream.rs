@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sluice_ledger::{Entry, Payload, SECOND};
-use sluice_model::{DataFile, Dataset, Error, ErrorKind, Feed, Flow, Input, Location, Produced, Result, Rows, RunJob};
+use sluice_model::{
+    DataFile, Dataset, DatasetKind, Error, ErrorKind, Feed, Flow, Input, Location, Produced, Result, Rows, RunJob,
+};
 use sluice_tables::Data;
 
 use crate::blame::blame;
@@ -35,11 +37,12 @@ impl Pass<'_> {
             return Err(self.mismatch(dataset, false));
         }
         let rebuilds = reached < generation.number;
-        // A `ONCE` flow would keep for good the rows that a rebuild is about to replace.
-        let has_run = |flow: &Flow| before.as_ref().and_then(|of| of.flows.get(&flow.name)).is_some_and(|of| of.done);
-        let backfills = dataset.flows.iter().any(|flow| flow.once && !has_run(flow));
+        // A flow that joins or copies a table would keep for good the rows that its rebuild is about to replace.
+        let has_run = |flow: &&Flow| before.as_ref().and_then(|of| of.flows.get(&flow.name)).is_some_and(|of| of.done);
+        let mut inputs = dataset.flows.iter().filter(|flow| !has_run(flow)).flat_map(|flow| flow.plan.scans());
+        let looks_up = inputs.any(|input| matches!(input, Input::Table { streaming: false, .. }));
         if (rebuilds && generation.listing.is_some())
-            || ((rebuilds || backfills) && (upstream_waits || self.reads_old_generation(dataset, backfills)?))
+            || ((rebuilds || looks_up) && (upstream_waits || self.reads_old_generation(dataset)?))
         {
             return Ok(Update::new(name, dataset.kind, Outcome::Waiting));
         }
@@ -103,9 +106,10 @@ impl Pass<'_> {
         self.export(dataset).await.map(|()| update)
     }
 
-    /// Whether a table that it streams from has yet to be rebuilt, or with `at_all` any that it reads.
-    fn reads_old_generation(&self, dataset: &Dataset, at_all: bool) -> Result<bool> {
-        for (name, _) in dataset.upstream().filter(|(_, streaming)| *streaming || at_all) {
+    /// Whether a table that it reads has yet to be rebuilt. One that the pipeline no longer streams into never will be.
+    fn reads_old_generation(&self, dataset: &Dataset) -> Result<bool> {
+        let upstream = dataset.upstream().filter_map(|(name, _)| self.pipeline.dataset(name));
+        for Dataset { name, .. } in upstream.filter(|upstream| upstream.kind == DatasetKind::StreamingTable) {
             let reached =
                 self.table(name)?.as_ref().map(Position::of).transpose()?.map_or(0, |position| position.generation);
             if reached < self.generations.of(name).number {

@@ -39,12 +39,15 @@ struct Deployed {
     runner: Runner,
     engine: Rc<Toy>,
     properties: BTreeMap<String, String>,
+    /// A table that joins another is rebuilt only by force.
+    joins: bool,
 }
 
 impl Deployed {
     fn new(world: &World, project: &Project, fed: &Fed) -> Self {
         let (engine, ledger) = (Rc::new(Toy::new(world, project, fed.clone())), project.ledger(remote(world)));
-        Self { runner: Runner::new(ledger, engine.clone()), engine, properties: project.properties() }
+        let (properties, joins) = (project.properties(), project.others.contains(&Role::Joined));
+        Self { runner: Runner::new(ledger, engine.clone()), engine, properties, joins }
     }
 
     async fn compact(&self, role: Role) -> Result<()> {
@@ -152,7 +155,7 @@ impl Cloud {
             Call::Wake => self.conclude(&runner.wake().await?),
             Call::Sweep => self.conclude(&runner.scheduled().await?),
             Call::Run(control) => self.conclude(&runner.run(control).await?),
-            Call::Unload(key) => match runner.unload(key, false, false).await {
+            Call::Unload(key) => match runner.unload(key, false, deployed.joins).await {
                 // An earlier try got that far.
                 Err(error) if error.condition() == "FILE_NOT_FOUND" => Ok(()),
                 // It finds a column that its definitions lack, and changes nothing. The user runs it again.

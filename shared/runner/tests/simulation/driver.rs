@@ -108,7 +108,10 @@ impl Simulation {
                 ("STREAM_SOURCE_CHANGED", Some(late)) => {
                     Control { full_refresh: vec![late.to_owned()], ..Control::default() }
                 }
-                ("TABLE_OR_VIEW_NOT_FOUND", _) if error.flow() == Some(Role::Backfill.name()) => Control::default(),
+                // A selective refresh came before bronze's first.
+                ("TABLE_OR_VIEW_NOT_FOUND", _) if error.message() == "bronze has yet to be computed" => {
+                    Control::default()
+                }
                 _ => return Err(format!("a function reports {error}")),
             });
         }

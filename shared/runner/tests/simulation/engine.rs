@@ -180,7 +180,10 @@ impl Engine for Toy {
     }
 
     async fn run(&self, job: RunJob) -> Result<Produced> {
-        let [(_, Feed::Rows(feed))] = &job.feeds[..] else { panic!("every flow has one feed of rows") };
+        let [(_, Feed::Rows(feed)), lookups @ ..] = &job.feeds[..] else { panic!("every flow has a feed of rows") };
+        if let [(_, Feed::Rows(lookup))] = lookups {
+            self.read(lookup).await?;
+        }
         let role = Role::named(&job.flow.name);
         let mut rows = self.compute(role, &job.columns, &self.read(feed).await?);
         let (mut remembered, mut removed) = (self.read(&job.state).await?, Vec::new());

@@ -93,10 +93,10 @@ fn simulation_loses_no_new_column_to_a_full_refresh() {
     crowd(project, &[Act::Drop, Act::Drop, Act::Overwrite, Act::FullRefreshAll]);
 }
 
-/// In this seed's story, a deploy adds the flow while bronze waits for its rebuild.
 #[test]
 fn simulation_runs_no_once_flow_on_rows_that_a_rebuild_is_about_to_replace() {
-    assert_eq!(violation(48_259, None), None);
+    let project = Project { late: Some(Role::Backfill), evolves: true, ..Project::default() };
+    crowd(project, &[Act::Drop, Act::FullRefreshAll, Act::Deploy]);
 }
 
 #[test]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use sluice_ledger::{Ledger, Services};
 use sluice_model::{
-    Bindings, Dataset, DatasetKind, Digest, Expr, Field, FileSource, Flow, Format, Input, Location, Merge, Node,
-    Origin, Overwrite, Pipeline, Plan, ReadOptions, TableName, Type, Zone,
+    Bindings, Dataset, DatasetKind, Digest, Expr, Field, FileSource, Flow, Format, Input, JoinKind, Location, Merge,
+    Node, Origin, Overwrite, Pipeline, Plan, ReadOptions, TableName, Type, Zone,
 };
 
 /// A table with its one flow, each after those that it can read.
@@ -18,6 +18,8 @@ pub enum Role {
     Rejected,
     /// The first of the files' rows for each key. It remembers its keys.
     Firsts,
+    /// The files' rows, each joined to all that bronze holds at the time.
+    Joined,
     /// A row-wise copy of bronze, which ingest computes ahead.
     Silver,
     /// A merge of bronze, in which the highest id of each key wins.
@@ -31,10 +33,11 @@ pub enum Role {
 }
 
 impl Role {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Bronze,
         Self::Rejected,
         Self::Firsts,
+        Self::Joined,
         Self::Silver,
         Self::Latest,
         Self::Backfill,
@@ -43,7 +46,8 @@ impl Role {
     ];
 
     pub fn name(self) -> &'static str {
-        ["bronze", "bronze_rejected", "firsts", "silver", "latest", "backfill", "gold", "totals"][self as usize]
+        ["bronze", "bronze_rejected", "firsts", "joined", "silver", "latest", "backfill", "gold", "totals"]
+            [self as usize]
     }
 
     pub fn named(name: &str) -> Self {
@@ -55,7 +59,7 @@ impl Role {
     }
 
     pub fn reads_files(self) -> bool {
-        self <= Self::Firsts
+        self <= Self::Joined
     }
 
     pub fn is_view(self) -> bool {
@@ -166,6 +170,11 @@ impl Project {
         let over = |node: Node| Plan::new(node, vec![scan.clone()], scan.types.clone());
         let plan = match role {
             Role::Firsts => over(Node::Distinct(vec![0], vec!["id".to_owned()])),
+            Role::Joined => {
+                let lookup = Plan::scan(self.input(Role::Backfill));
+                let node = Node::Join { kind: JoinKind::Semi, condition: Expr::literal(true, Type::Boolean) };
+                Plan::new(node, vec![scan.clone(), lookup], scan.types.clone())
+            }
             Role::Totals => over(Node::Aggregate { keys: vec![Expr::column(id, Type::Long)], calls: Vec::new() }),
             _ => scan.clone(),
         };

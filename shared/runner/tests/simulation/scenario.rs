@@ -53,6 +53,8 @@ impl Setting {
         let others: Vec<Role> = (0..state.pick(&[1, 1, 2])).map(|_| state.pick(&Role::ALL[1..])).collect();
         let late = Some(state.pick(&Role::ALL)).filter(|role| !role.reads_files() && !others.contains(role));
         let (replaces, evolves) = (state.random.u8(..3) == 0, state.random.u8(..4) == 0);
+        // Once a joined table has changed, a replacement is quarantined.
+        let replaces = replaces && !others.contains(&Role::Joined);
         let project = Project { others, late, replaces, evolves, forgetful: state.random.bool(), ..Project::default() };
         let faults = state.pick(&[0.0, 0.001, 0.003, 0.006, 0.015]);
         let acts = CALM.iter().chain(OTHERS.iter().filter(|_| faults > 0.0));
