@@ -130,8 +130,13 @@ impl Ledger {
 
     /// Makes the record `value` if it still is as it was read, and tells whether it now is `value`.
     pub async fn swap<T: Serialize + DeserializeOwned>(&self, from: &Stored<T>, value: Option<&T>) -> Result<bool> {
-        let write = from.replace(value)?;
-        Ok(self.write(std::slice::from_ref(&write)).await?
+        self.swap_with(from.replace(value)?, &[]).await
+    }
+
+    /// Makes the writes of `also`, which must have no conditions, in the same step as `write`.
+    pub(crate) async fn swap_with(&self, write: Write, also: &[Write]) -> Result<bool> {
+        // A refusal may answer the repeat of a write that went through.
+        Ok(self.write(&[std::slice::from_ref(&write), also].concat()).await?
             || self.services.checkpoints.get(&write.key).await? == write.value)
     }
 

@@ -136,9 +136,7 @@ impl Ledger {
             let stored = self.generations().await?;
             let mut changed = stored.value.clone().unwrap_or_default();
             change(&mut changed);
-            let writes = [&[stored.replace(Some(&changed))?], also].concat();
-            // A refusal may answer the repeat of a write that went through.
-            if self.write(&writes).await? || self.generations().await?.value == Some(changed) {
+            if self.swap_with(stored.replace(Some(&changed))?, also).await? {
                 return Ok(());
             }
             self.back_off(attempt).await;
