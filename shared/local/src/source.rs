@@ -1,12 +1,12 @@
 //! One version of a source file on a disk, where anyone may write to it at any time.
 
 use std::fs::{File, Metadata};
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
 use sluice_ledger::Fetched;
-use sluice_model::{Body, Digest, Hasher, Location, ObjectInfo};
+use sluice_model::{Body, Digest, Location, ObjectInfo};
 
 const IN_MEMORY_BELOW: u64 = 8 << 20;
 
@@ -30,7 +30,7 @@ pub(crate) fn read_if_unchanged(location: &Location, file: File) -> io::Result<O
         Cursor::over(&file, info.size).read_to_end(&mut bytes)?;
         (bytes.len() as u64, Digest::of_bytes(&bytes), Body::Memory(bytes.into()))
     } else {
-        let (size, content) = Cursor::over(&file, info.size).hash()?;
+        let (size, content) = Digest::of_reader(Cursor::over(&file, info.size))?;
         let start = Guarded { cursor: Cursor::over(&file, size), stamp: info.stamp.clone(), content: content.clone() };
         (size, content, Body::File(Arc::new(move || Ok(Box::new(start.clone())))))
     };
@@ -49,12 +49,6 @@ struct Cursor {
 impl Cursor {
     fn over(file: &Arc<File>, size: u64) -> Self {
         Self { file: file.clone(), size, at: 0 }
-    }
-
-    fn hash(self) -> io::Result<(u64, Digest)> {
-        let mut hasher = Hasher::default();
-        let size = io::copy(&mut BufReader::with_capacity(1 << 18, self), &mut hasher)?;
-        Ok((size, hasher.finish()))
     }
 }
 
@@ -87,7 +81,7 @@ impl Read for Guarded {
             }
             self.cursor.at = at;
             // To move or delete a file changes its stamp too.
-            if Cursor::over(&self.cursor.file, self.cursor.size).hash()?.1 != self.content {
+            if Digest::of_reader(Cursor::over(&self.cursor.file, self.cursor.size))?.1 != self.content {
                 return Err(io::Error::other("it was written to while it loaded. Run again once it is complete"));
             }
             self.stamp = now;

@@ -5,6 +5,7 @@
 
 use std::{fmt, io};
 
+use blake3::Hasher;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -15,41 +16,24 @@ impl Digest {
         Self(blake3::hash(bytes).to_string())
     }
 
+    /// Of all that `reader` gives, with its size.
+    pub fn of_reader(reader: impl io::Read) -> io::Result<(u64, Self)> {
+        let mut hasher = Hasher::new();
+        hasher.update_reader(reader)?;
+        Ok((hasher.count(), Self(hasher.finalize().to_string())))
+    }
+
     /// The digest of a value's JSON form.
     pub fn of(value: &impl Serialize) -> Self {
-        let mut hasher = Hasher::default();
+        let mut hasher = Hasher::new();
         // Hashing cannot fail, and our types have string keys only.
         let _ = serde_json::to_writer(&mut hasher, value);
-        hasher.finish()
+        Self(hasher.finalize().to_string())
     }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
-    }
-}
-
-#[derive(Default)]
-pub struct Hasher(blake3::Hasher);
-
-impl Hasher {
-    pub fn update(&mut self, bytes: &[u8]) {
-        self.0.update(bytes);
-    }
-
-    pub fn finish(self) -> Digest {
-        Digest(self.0.finalize().to_string())
-    }
-}
-
-impl io::Write for Hasher {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.update(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

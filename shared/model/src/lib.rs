@@ -26,7 +26,7 @@ mod zone;
 
 pub use binding::Bindings;
 pub use control::Control;
-pub use digest::{Digest, Hasher};
+pub use digest::Digest;
 pub use drift::Drift;
 pub use error::{Error, ErrorKind, Origin, Result, nearest};
 pub use expr::{

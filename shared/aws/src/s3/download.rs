@@ -1,7 +1,7 @@
 //! Copies one version of an object to memory or to a scratch file.
 
 use std::fs::File;
-use std::io::{self, BufReader, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use aws_sdk_s3::operation::get_object::GetObjectOutput;
 use aws_sdk_s3::primitives::ByteStream;
 use futures::future::try_join_all;
 use futures::try_join;
-use sluice_model::{Body, Digest, Error, Hasher, Location, Result};
+use sluice_model::{Body, Digest, Error, Location, Result};
 use tempfile::NamedTempFile;
 
 use super::{S3, read_action, split};
@@ -53,11 +53,9 @@ impl S3 {
             }
         });
         try_join!(copy_range(location, whole.body, file, 0, step), try_join_all(later))?;
-        let mut hasher = Hasher::default();
-        io::copy(&mut BufReader::with_capacity(1 << 20, file), &mut hasher)
-            .map_err(|error| no_room(location, error))?;
+        let (_, content) = Digest::of_reader(file).map_err(|error| no_room(location, error))?;
         let path = scratch.into_temp_path();
-        Ok((size, hasher.finish(), Body::File(Arc::new(move || Ok(Box::new(File::open(&path)?))))))
+        Ok((size, content, Body::File(Arc::new(move || Ok(Box::new(File::open(&path)?))))))
     }
 }
 
