@@ -61,6 +61,14 @@ pub struct Seen {
     pub stamp: String,
 }
 
+pub struct Marks(BTreeMap<Slot, BTreeMap<String, Seen>>);
+
+impl Marks {
+    pub fn get(&self, file: &FileKey, slot: &Slot) -> Option<&Seen> {
+        self.0.get(slot)?.get(&file.0.to_string())
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Quarantine {
     pub file: ObjectInfo,
@@ -98,8 +106,17 @@ impl Ledger {
         self.key("seen", format!("{}#{}", file.0, slot.key()))
     }
 
-    pub async fn all_seen(&self) -> Result<Vec<Stored<Seen>>> {
-        self.query(self.key("seen", ""), usize::MAX).await
+    /// The marks of every file that these flows have handled.
+    pub async fn all_seen(&self, slots: impl Iterator<Item = Slot>) -> Result<Marks> {
+        let mut by_key: BTreeMap<_, _> = slots.map(|slot| (slot.key(), (slot, BTreeMap::new()))).collect();
+        for stored in self.query::<Seen>(self.key("seen", ""), usize::MAX).await? {
+            if let Some(((file, slot), mark)) = stored.key.sk.split_once('#').zip(stored.value)
+                && let Some((_, marks)) = by_key.get_mut(slot)
+            {
+                marks.insert(file.to_owned(), mark);
+            }
+        }
+        Ok(Marks(by_key.into_values().collect()))
     }
 
     /// A key has one record for its current version, and one for each content that is unloaded or failed in a rebuild.

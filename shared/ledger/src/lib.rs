@@ -11,7 +11,7 @@ mod services;
 mod sinks;
 mod state;
 
-pub use files::{FileKey, Quarantine, Receipt, Seen, Slot, Standing};
+pub use files::{FileKey, Marks, Quarantine, Receipt, Seen, Slot, Standing};
 pub use lease::Lease;
 pub use queue::{Derived, Entry, EntryId, Payload};
 pub use record::{FORMAT_VERSION, Held, Ledger, Stored, decode, encode};

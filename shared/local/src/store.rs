@@ -15,6 +15,7 @@ const FORMAT: u32 = 1;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The two `iceberg_` tables have the layout of pyiceberg's `SqlCatalog`, so that it can open this file.
+/// Without row ids a partition's records lie together, and a sweep reads its marks without the receipts between them.
 const SCHEMA: &str = "
     CREATE TABLE store (folder TEXT NOT NULL);
     CREATE TABLE checkpoints (
@@ -22,7 +23,7 @@ const SCHEMA: &str = "
         sk TEXT NOT NULL,
         value TEXT NOT NULL,
         PRIMARY KEY (pk, sk)
-    );
+    ) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS iceberg_tables (
         catalog_name VARCHAR(255) NOT NULL,
         table_namespace VARCHAR(255) NOT NULL,

@@ -43,6 +43,10 @@ impl<'a> Readers<'a> {
         Self(pipeline.flows().map(reader).collect())
     }
 
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.0.iter().map(Reader::slot)
+    }
+
     pub fn of(&self, location: &Location) -> Vec<Reader<'a>> {
         let matching = |reader: &Reader<'a>| {
             let sources: Vec<_> = reader.sources.iter().filter(|source| source.reads(location)).cloned().collect();

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream, try_join};
-use sluice_ledger::{FileKey, Generations, Objects, Quarantine, SECOND, Seen, Standing, Stored, Write, encode};
+use sluice_ledger::{FileKey, Generations, Objects, Quarantine, SECOND, Standing, Stored, Write, encode};
 use sluice_model::{Dataset, Digest, FileSource, Location, ObjectInfo, PathPattern, Pipeline, Result};
 
 use crate::quarantine::again;
@@ -155,8 +155,8 @@ impl Runner {
         selection: &Selection,
         mut files: Vec<ObjectInfo>,
     ) -> Result<Vec<(Arrival, i64)>> {
-        let (seen, records) = try_join!(self.ledger.all_seen(), self.ledger.quarantined(None))?;
-        let seen: BTreeMap<_, Seen> = seen.into_iter().filter_map(|stored| Some((stored.key, stored.value?))).collect();
+        let all = Readers::new(pipeline);
+        let (seen, records) = try_join!(self.ledger.all_seen(all.slots()), self.ledger.quarantined(None))?;
         let mut kept_out: BTreeMap<Location, Vec<Quarantine>> = BTreeMap::new();
         for record in records.into_iter().filter_map(|stored| stored.value) {
             kept_out.entry(record.file.location.clone()).or_default().push(record);
@@ -168,14 +168,14 @@ impl Runner {
                 || (hopeless && record.definition == definition(pipeline, readers, generations))
         };
         let existing = self.existing(pipeline, selection, &files).await?;
-        let (all, mut unseen, mut order) = (Readers::new(pipeline), Vec::new(), 0);
+        let (mut unseen, mut order) = (Vec::new(), 0);
         files.sort_by_key(|file| file.modified);
         for file in files {
             let (readers, key) = (all.of(&file.location), FileKey::of(&file.location));
             let records = kept_out.get(&file.location).map_or(&[][..], Vec::as_slice);
             let earlier = records.iter().filter(|record| record.by_content && !stands(record, &readers));
             unseen.extend(earlier.map(|record| (again(record), record.file.modified)));
-            let wants = |reader: &Reader| match seen.get(&self.ledger.seen_key(&key, &reader.slot())) {
+            let wants = |reader: &Reader| match seen.get(&key, &reader.slot()) {
                 Some(mark) => mark.stamp != file.stamp || mark.generation < generations.of(&reader.dataset.name).number,
                 None => reader.sources.iter().any(|source| {
                     !source.options.skips_existing

@@ -66,7 +66,7 @@ impl Tables {
         let file_name = format!("metadata/{:05}-{}.metadata.json", next_number(base), self.uuid());
         let location = locate(&metadata.location)?.join(&file_name);
         let bytes = Bytes::from(serde_json::to_vec(&metadata).map_err(Error::internal)?);
-        self.cache.metadata.keep(location.as_str(), bytes.len(), metadata.clone());
+        let metadata = self.cache.metadata.keep(location.as_str(), bytes.len(), metadata);
         files.push((location.clone(), bytes));
         let table = self.version(name, location, None, metadata).await?;
         let from = match base {
@@ -129,7 +129,7 @@ impl Tables {
         if pointer.metadata == *ours {
             return Ok(true);
         }
-        let log = self.metadata_at(&pointer.metadata).await?.metadata_log;
+        let log = &self.metadata_at(&pointer.metadata).await?.metadata_log;
         Ok(log.iter().any(|earlier| locate(&earlier.metadata_file).is_ok_and(|location| location == *ours)))
     }
 }

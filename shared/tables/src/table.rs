@@ -37,7 +37,7 @@ struct Version {
     /// Unknown after a commit, since a swap does not tell the catalog's new version.
     pointer: Option<Pointer>,
     folder: Location,
-    metadata: Metadata,
+    metadata: Arc<Metadata>,
     layout: Layout,
     rows: u64,
 }
@@ -125,16 +125,12 @@ impl Tables {
         self.version(name, pointer.metadata.clone(), Some(pointer), metadata).await
     }
 
-    pub(crate) async fn metadata_at(&self, location: &Location) -> Result<Metadata> {
+    pub(crate) async fn metadata_at(&self, location: &Location) -> Result<Arc<Metadata>> {
         if let Some(metadata) = self.cache.metadata.get(location.as_str()) {
-            return Ok(Metadata::clone(&metadata));
+            return Ok(metadata);
         }
         let bytes = self.objects.read(location).await?.ok_or_else(|| missing(location))?;
-        Ok(Metadata::clone(&self.cache.metadata.keep(
-            location.as_str(),
-            bytes.len(),
-            Metadata::parse(&bytes, location)?,
-        )))
+        Ok(self.cache.metadata.keep(location.as_str(), bytes.len(), Metadata::parse(&bytes, location)?))
     }
 
     pub(crate) async fn version(
@@ -142,7 +138,7 @@ impl Tables {
         name: &TableName,
         location: Location,
         pointer: Option<Pointer>,
-        metadata: Metadata,
+        metadata: Arc<Metadata>,
     ) -> Result<Table> {
         let current = metadata.schema().ok_or_else(|| damaged(&location, "it has no current schema"))?;
         let layout = schema::layout(name, current, &metadata)?;
