@@ -10,6 +10,8 @@ from harness.project import Project
 
 DROP_ROWS = 1_000
 REPEATS = 5
+# One whole round of compaction and merged manifests.
+TIMED_DROPS = 16
 
 
 def memory(rig: Rig) -> Iterator[Row]:
@@ -39,21 +41,22 @@ def drops(rig: Rig) -> Iterator[Row]:
             rig.run(project)
             return drop(project, 0)
 
-    first = median(first_drop() for _ in range(REPEATS))
-    yield Row("A 1,000-row drop: the first", duration(first))
-
     def later(where: str, rows: int, files: int) -> Row:
         with rig.project() as project:
             if rows:
                 link(project, rig.orders(rows))
                 rig.run(project)
-            seconds = median([drop(project, number) for number in range(files)][-REPEATS:])
+            for number in range(files - TIMED_DROPS):
+                drop(project, number)
+            # In turns, so that a slow spell of the machine falls on both alike.
+            pairs = [(first_drop(), drop(project, number)) for number in range(files - TIMED_DROPS, files)]
             rig.expect_orders(project, rows + files * DROP_ROWS)
-        value = f"{seconds / first:.2f}× ({duration(seconds)})"
+        first, seconds = (median(times) for times in zip(*pairs, strict=True))
+        value = f"{seconds / first:.2f}× ({duration(seconds)} and {duration(first)})"
         return Row(f"A 1,000-row drop: {where}", value, "at most 1.5× the first", seconds <= 1.5 * first)
 
-    rows, files = rig.scaled(100_000_000), rig.scaled(2_000, least=REPEATS)
-    yield later(f"onto {rows:,} rows", rows, REPEATS)
+    rows, files = rig.scaled(100_000_000), rig.scaled(2_000, least=TIMED_DROPS)
+    yield later(f"onto {rows:,} rows", rows, TIMED_DROPS)
     yield later(f"as file {files:,}", 0, files)
 
 
