@@ -3,14 +3,14 @@
 use polars::prelude::{CompatLevel, DataType, Field as SeriesField, PlSmallStr, PolarsError, Series};
 use polars_arrow::array::{
     Array, ArrayRef, BinaryViewArray, BooleanArray, ListArray, MutableBinaryViewArray, MutableBooleanArray,
-    MutablePrimitiveArray, PrimitiveArray, StaticArray, StructArray, Utf8ViewArray, View, new_null_array,
+    MutablePrimitiveArray, PrimitiveArray, StaticArray, StructArray, Utf8ViewArray, new_null_array,
 };
 use polars_arrow::bitmap::{Bitmap, MutableBitmap};
 use polars_arrow::datatypes::ArrowDataType;
 use polars_arrow::offset::OffsetsBuffer;
 use sluice_model::{Error, Field, Result, Type, Value};
 
-use crate::lead::lead;
+use crate::texts::Texts;
 
 pub fn fault(error: PolarsError) -> Error {
     Error::internal(error)
@@ -105,7 +105,7 @@ enum Store {
     Float(MutablePrimitiveArray<f32>),
     Double(MutablePrimitiveArray<f64>),
     Decimal(MutablePrimitiveArray<i128>),
-    Text(MutableBinaryViewArray<str>),
+    Text(Texts),
     Bytes(MutableBinaryViewArray<[u8]>),
     List(MutableBitmap, Vec<i64>, Box<Builder>),
     Struct(MutableBitmap, Vec<Builder>),
@@ -120,7 +120,7 @@ impl Builder {
             DataType::Float32 => Store::Float(MutablePrimitiveArray::with_capacity(capacity)),
             DataType::Float64 => Store::Double(MutablePrimitiveArray::with_capacity(capacity)),
             DataType::Int128 => Store::Decimal(MutablePrimitiveArray::with_capacity(capacity)),
-            DataType::String => Store::Text(MutableBinaryViewArray::with_capacity(capacity)),
+            DataType::String => Store::Text(Texts::with_capacity(capacity)),
             DataType::Binary => Store::Bytes(MutableBinaryViewArray::with_capacity(capacity)),
             DataType::List(_) => Store::List(MutableBitmap::new(), vec![0], Box::new(Self::new(&ty.element(), 0))),
             DataType::Struct(_) => {
@@ -160,11 +160,7 @@ impl Builder {
     #[inline]
     pub fn push_str(&mut self, text: &str) {
         match &mut self.store {
-            // A short string lies in its view, after its length.
-            Store::Text(array) if text.len() <= View::MAX_INLINE_SIZE as usize => {
-                array.push_view(View::from(lead(text) << 32 | text.len() as u128), &[]);
-            }
-            Store::Text(array) => array.push_value(text),
+            Store::Text(array) => array.push(Some(text)),
             _ => self.push(&Value::from(text)),
         }
     }
@@ -185,7 +181,7 @@ impl Builder {
             Store::Float(array) => array.freeze().boxed(),
             Store::Double(array) => array.freeze().boxed(),
             Store::Decimal(array) => array.freeze().to(arrow).boxed(),
-            Store::Text(array) => array.freeze().boxed(),
+            Store::Text(array) => array.finish().boxed(),
             Store::Bytes(array) => array.freeze().boxed(),
             Store::List(valid, offsets, items) => {
                 let offsets = OffsetsBuffer::<i64>::try_from(offsets).map_err(fault)?;

@@ -12,7 +12,6 @@ use sluice_model::{
 
 use crate::output::{self, CsvStyle};
 use crate::run::Run;
-use crate::skipping::worth_reading;
 use crate::writer::Writer;
 use crate::{Batch, Batches, Storage, scan};
 
@@ -50,9 +49,7 @@ impl Engine {
         move |input, needed, conditions, env| match (input, feeds.iter().find(|(fed, _)| fed == input)) {
             (_, None) => Ok(Box::new(std::iter::empty())),
             (_, Some((_, Feed::Rows(rows)))) => {
-                let columns = input.columns();
-                let rows: Vec<_> = rows.iter().map(|rows| worth_reading(rows, &columns, conditions)).collect();
-                scan::stored(&self.storage, &rows, &columns, needed)
+                scan::stored_where(&self.storage, rows, &input.columns(), needed, conditions)
             }
             (Input::Files(source), Some((_, Feed::Files(files)))) => {
                 Ok(scan::files(&self.storage, source, files, needed, env, notices))

@@ -11,6 +11,7 @@ use sluice_builtins::{Interpreter, Row};
 use sluice_model::{Expr, ExprKind, Result, Subquery, Type, Value};
 
 use crate::column::{self, Builder, Cells, fault};
+use crate::parsed::Parsed;
 use crate::run::Run;
 use crate::{Batch, kernels};
 
@@ -64,7 +65,12 @@ impl Row for Cursor<'_, '_> {
 
 impl Scope<'_> {
     pub fn evaluate(&self, expr: &Expr, batch: &Batch) -> Result<Series> {
-        self.vectorised(expr, batch).or_else(|_| self.interpreted(expr, batch))
+        self.evaluate_with(expr, batch, &Parsed::default())
+    }
+
+    /// `parsed` must be of the same rows as `batch`.
+    pub fn evaluate_with(&self, expr: &Expr, batch: &Batch, parsed: &Parsed) -> Result<Series> {
+        self.vectorised(expr, batch, parsed).or_else(|_| self.interpreted(expr, batch))
     }
 
     pub fn mask(&self, condition: &Expr, batch: &Batch) -> Result<BooleanChunked> {
@@ -80,15 +86,16 @@ impl Scope<'_> {
         Interpreter::new(&self.run.env).eval(expr, &Cursor { scope: self, cells: &[], row: 0 })
     }
 
-    pub fn vectorised(&self, expr: &Expr, batch: &Batch) -> Result<Series> {
+    fn vectorised(&self, expr: &Expr, batch: &Batch, parsed: &Parsed) -> Result<Series> {
+        let compute = || {
+            kernels::apply(expr, &|child| self.vectorised(child, batch, parsed), batch.height, &self.run.env)
+                .unwrap_or_else(|| self.interpreted(expr, batch))
+        };
         match &expr.kind {
             _ if batch.height == 0 => Ok(column::nulls(&expr.ty, 0)),
             ExprKind::Column(index) => Ok(batch.columns[*index].clone()),
             ExprKind::Literal(value) => column::repeat(value, &expr.ty, batch.height),
-            _ => match kernels::apply(expr, &|child| self.vectorised(child, batch), batch.height, &self.run.env) {
-                Some(result) => result,
-                None => self.interpreted(expr, batch),
-            },
+            _ => parsed.get_or(expr, compute),
         }
     }
 

@@ -13,6 +13,7 @@ mod merge;
 mod operators;
 mod output;
 mod parquet;
+mod parsed;
 mod read_ahead;
 mod rescue;
 mod run;
@@ -24,6 +25,7 @@ mod state;
 #[cfg(test)]
 mod testing;
 mod text;
+mod texts;
 mod writer;
 
 use bytes::Bytes;

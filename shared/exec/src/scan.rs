@@ -9,7 +9,8 @@ use bytes::Bytes;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use sluice_builtins::{Env, cast_value};
 use sluice_model::{
-    Body, CastMode, Error, Field, FileSource, Format, ObjectInfo, Result, Rows, SourceSchema, Type, Value, same_name,
+    Body, CastMode, Error, Expr, Field, FileSource, Format, ObjectInfo, Result, Rows, SourceSchema, Type, Value,
+    same_name,
 };
 
 use crate::batch::unread;
@@ -18,6 +19,7 @@ use crate::parquet::Decoder;
 use crate::read_ahead::{ReadAhead, decode_ahead};
 use crate::rescue::ParquetReader;
 use crate::run::deferred;
+use crate::skipping::worth_reading;
 use crate::{Batch, Batches, Storage, column, text};
 
 /// What Hadoop escapes in a path's URI.
@@ -44,14 +46,27 @@ pub fn stored(
     columns: &[Field],
     needed: &[bool],
 ) -> Result<Batches<'static>> {
-    let mut files = Vec::new();
+    stored_where(storage, rows, columns, needed, &[])
+}
+
+/// Leaves out the files in which no row can meet all the conditions.
+pub fn stored_where(
+    storage: &Arc<dyn Storage>,
+    rows: &[Rows],
+    columns: &[Field],
+    needed: &[bool],
+    conditions: &[&Expr],
+) -> Result<Batches<'static>> {
+    let (mut files, mut sizes) = (Vec::new(), Vec::new());
     for rows in rows.iter().filter(|rows| !rows.files.is_empty()) {
         let conform = Conform::new(&rows.layout.columns, columns)?;
         let shared = Rc::new((rows.layout.clone(), conform.needed(needed), conform));
-        files.extend(rows.files.iter().map(|file| (file.location.clone(), file.partition.clone(), shared.clone())));
+        for file in rows.files.iter().filter(|file| worth_reading(file, &rows.layout, columns, conditions)) {
+            files.push((file.location.clone(), file.partition.clone(), shared.clone()));
+            sizes.push((file.location.clone(), file.bytes));
+        }
     }
-    let sizes = rows.iter().flat_map(|rows| &rows.files).map(|file| (file.location.clone(), file.bytes));
-    let contents = files.into_iter().zip(ReadAhead::new(storage, sizes));
+    let contents = files.into_iter().zip(ReadAhead::new(storage, sizes.into_iter()));
     Ok(Box::new(contents.flat_map(move |((location, partition, shared), bytes)| {
         deferred(move || {
             let (layout, needed, _) = &*shared;

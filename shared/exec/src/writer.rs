@@ -18,7 +18,7 @@ use crate::{Batch, Storage};
 const ROW_GROUP_ROWS: usize = 1 << 16;
 const ROW_GROUP_BYTES: usize = 24 << 20;
 /// A file is held in memory until it is complete.
-const FILE_BYTES: usize = 48 << 20;
+pub const FILE_BYTES: usize = 48 << 20;
 /// How much all of a writer's partitions may hold together.
 const HELD_BYTES: usize = 96 << 20;
 

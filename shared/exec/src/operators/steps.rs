@@ -8,6 +8,7 @@ use sluice_model::{Expr, Node, Plan, Result, Step, Subquery, Type, Value};
 use crate::batch::unread;
 use crate::column::{Builder, fault};
 use crate::evaluate::{Scope, Table, require};
+use crate::parsed::Parsed;
 use crate::{Batch, Batches};
 
 struct Chain<'a> {
@@ -50,14 +51,18 @@ impl<'a> Scope<'a> {
     }
 
     fn by_column(&self, chain: &Chain, mut batch: Batch) -> Result<Batch> {
+        let parsed = Parsed::default();
         for step in &chain.steps {
             match step {
                 Step::Compute(expr) if chain.used[batch.columns.len()] => {
-                    batch.columns.push(self.evaluate(expr, &batch)?)
+                    batch.columns.push(self.evaluate_with(expr, &batch, &parsed)?)
                 }
                 Step::Compute(_) => batch.columns.push(unread(batch.height)),
                 Step::Keep(condition) => {
-                    batch = batch.filter(self.evaluate(condition, &batch)?.bool().map_err(fault)?)?
+                    let mask = self.evaluate_with(condition, &batch, &parsed)?;
+                    let mask = mask.bool().map_err(fault)?;
+                    parsed.filter(mask)?;
+                    batch = batch.filter(mask)?
                 }
             }
         }

@@ -24,7 +24,7 @@ pub(super) fn encode(texts: &Utf8ViewArray) -> Result<Option<DictionaryArray<u32
         let next = values.len() as u32;
         // A short string lies in its view, padded with zeros.
         let key = match view.is_inline() {
-            true => *short.entry(view.as_u128()).or_insert(next),
+            true => short.get(&view.as_u128()).copied().unwrap_or_else(|| *short.entry(view.as_u128()).or_insert(next)),
             false => *long.entry(texts.value(row)).or_insert(next),
         };
         if key == next {

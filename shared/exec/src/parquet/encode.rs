@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use polars::prelude::Series;
 use polars_arrow::array::{Array, ArrayRef, PrimitiveArray};
 use polars_arrow::datatypes::ArrowDataType;
+use polars_parquet::parquet::CowBuffer;
 use polars_parquet::parquet::error::ParquetError;
+use polars_parquet::parquet::page::{DataPage, DataPageHeader, DataPageHeaderV1, Page};
 use polars_parquet::parquet::schema::Repetition;
 use polars_parquet::parquet::schema::types::PrimitiveLogicalType;
 use polars_parquet::parquet::write::{FileWriter, WriteOptions as FileOptions};
@@ -17,14 +19,16 @@ use polars_parquet::write::{
     SchemaDescriptor, StatisticsOptions, Version, WriteOptions, ZstdLevel, array_to_pages, to_leaves, to_nested,
     to_parquet_leaves,
 };
-use sluice_model::{ColumnStats, Error, Field, Layout, Result, Type};
+use sluice_model::{ColumnStats, Error, Field, Layout, Result, Type, Value};
 
 use super::written::{Maps, describe, writable};
 use super::{dictionary, stats};
 use crate::Batch;
 use crate::column::{Builder, Cells, downcast, dtype, fault, to_array};
+use crate::writer::FILE_BYTES;
 
-const LIKELY_BYTES: usize = 56 << 20;
+/// A full file, with the row group that takes it past its limit.
+const LIKELY_BYTES: usize = FILE_BYTES + FILE_BYTES / 6;
 
 type Pages = DynStreamingIterator<'static, CompressedPage, ParquetError>;
 
@@ -130,11 +134,14 @@ impl Column {
         let array = self.array(series)?;
         let keyed = if self.ty == Type::String { dictionary::encode(downcast(array.as_ref())?)? } else { None };
         // The library would let a NaN into the bounds, and does not count the nulls above a leaf.
-        let mut statistics = StatisticsOptions::empty();
+        let (mut statistics, mut text_bounds) = (StatisticsOptions::empty(), None);
         if let Some(stats) = &mut self.stats {
             let values = keyed.as_ref().map_or(&array, |keyed| keyed.values());
-            let bounds = !stats::observe(stats, &Cells::of(values.as_ref(), &self.ty)?, array.null_count());
-            statistics = StatisticsOptions { min_value: bounds, max_value: bounds, ..StatisticsOptions::default() };
+            let mut bounds = stats::observe(stats, &Cells::of(values.as_ref(), &self.ty)?, array.null_count());
+            // The library is slow to find those of strings.
+            text_bounds = bounds.take_if(|_| self.ty == Type::String && keyed.is_none());
+            let find = bounds.is_some();
+            statistics = StatisticsOptions { min_value: find, max_value: find, ..StatisticsOptions::default() };
         }
         let compression = CompressionOptions::Zstd(ZstdLevel::try_new(1).ok());
         // Over several pages, the library miscounts a dictionary's nulls and misorders negative wide decimals. With
@@ -159,7 +166,8 @@ impl Column {
                 leaf = digits.to(ArrowDataType::Decimal(precision, scale)).to_boxed();
             }
             let pages = array_to_pages(leaf.as_ref(), ty, &levels, options, encoding).map_err(fault)?;
-            let pages = pages.map(|page| page.map_err(ParquetError::from));
+            let mut bounds = text_bounds.take();
+            let pages = pages.map(move |page| Ok(with_bounds(page?, bounds.take())));
             chunks.push(DynStreamingIterator::new(Compressor::new(pages, compression, Vec::new())));
         }
         Ok(chunks)
@@ -175,4 +183,18 @@ impl Column {
         (0..series.len()).for_each(|row| builder.push(&cells.get(row)));
         builder.into_array()
     }
+}
+
+/// The footer takes a row group's bounds from those of its pages, so one page carries them for all.
+fn with_bounds(page: Page, bounds: Option<(Value, Value)>) -> Page {
+    let (mut page, (lower, upper)) = match (page, bounds) {
+        (Page::Data(page), Some(bounds)) => (page, bounds),
+        (page, _) => return page,
+    };
+    let mut header = page.header().clone();
+    if let DataPageHeader::V1(DataPageHeaderV1 { statistics: Some(statistics), .. }) = &mut header {
+        (statistics.min_value, statistics.max_value) = (Some(lower.bytes().to_vec()), Some(upper.bytes().to_vec()));
+    }
+    let (buffer, rows) = (CowBuffer::Owned(std::mem::take(page.buffer_mut())), page.num_values());
+    Page::Data(DataPage::new(header, buffer, page.descriptor, rows))
 }

@@ -1,5 +1,6 @@
 //! The counts and bounds that Iceberg keeps for a column of a file.
 
+use polars_arrow::array::{Array, Utf8ViewArray};
 use sluice_model::{ColumnStats, Value};
 
 use crate::column::Cells;
@@ -8,8 +9,8 @@ use crate::lead::lead;
 /// How many characters or bytes of a bound are kept.
 const BOUND_LENGTH: usize = 16;
 
-/// Adds a row group to the file's exact figures, and tells whether it has a NaN.
-pub(super) fn observe(stats: &mut ColumnStats, cells: &Cells, nulls: usize) -> bool {
+/// Adds a row group to the file's exact figures. Gives the group's own bounds, unless it has a NaN.
+pub(super) fn observe(stats: &mut ColumnStats, cells: &Cells, nulls: usize) -> Option<(Value, Value)> {
     let mut nans = 0;
     let mut is_number = |value: &f64| {
         nans += u64::from(value.is_nan());
@@ -24,23 +25,41 @@ pub(super) fn observe(stats: &mut ColumnStats, cells: &Cells, nulls: usize) -> b
         }
         Cells::Double(array) => extremes(array.iter().flatten().copied().filter(&mut is_number), Value::Float),
         Cells::Decimal(array) => extremes(array.iter().flatten().copied(), Value::Decimal),
-        Cells::Text(array) => {
-            extremes(array.iter().flatten().map(|text| (lead(text).swap_bytes(), text)), |(_, text)| text.into())
-        }
+        Cells::Text(array) => text_extremes(array),
         Cells::Bytes(array) => extremes(array.iter().flatten(), |bytes| Value::Bytes(bytes.to_vec())),
         Cells::Null | Cells::List(..) | Cells::Struct(..) => None,
     };
-    if let Some((lower, upper)) = bounds {
-        if stats.lower.is_null() || lower < stats.lower {
-            stats.lower = lower;
+    if let Some((lower, upper)) = &bounds {
+        if stats.lower.is_null() || *lower < stats.lower {
+            stats.lower = lower.clone();
         }
-        if upper > stats.upper {
-            stats.upper = upper;
+        if *upper > stats.upper {
+            stats.upper = upper.clone();
         }
     }
     stats.nulls += nulls as u64;
     stats.nans += nans;
-    nans > 0
+    bounds.filter(|_| nans == 0)
+}
+
+/// Compares the strings themselves only where their first bytes tie.
+fn text_extremes(texts: &Utf8ViewArray) -> Option<(Value, Value)> {
+    let valid = texts.validity().filter(|valid| valid.unset_bits() > 0);
+    let views = texts.views().iter().enumerate().filter(|(row, _)| valid.is_none_or(|valid| valid.get_bit(*row)));
+    let mut starts = views.map(|(row, view)| {
+        (if view.is_inline() { view.as_u128() >> 32 } else { lead(texts.value(row)) }.swap_bytes(), row)
+    });
+    let below = |a: (u128, usize), b: (u128, usize)| a.0 < b.0 || (a.0 == b.0 && texts.value(a.1) < texts.value(b.1));
+    let first = starts.next()?;
+    let (mut lower, mut upper) = (first, first);
+    for start in starts {
+        if below(upper, start) {
+            upper = start;
+        } else if below(start, lower) {
+            lower = start;
+        }
+    }
+    Some((texts.value(lower.1).into(), texts.value(upper.1).into()))
 }
 
 fn extremes<T: Copy + PartialOrd>(

@@ -1,8 +1,10 @@
 //! Files that are written and read back.
 
 use std::collections::BTreeMap;
+use std::io::Cursor;
 
 use bytes::Bytes;
+use polars_parquet::read::read_metadata;
 use sluice_model::{ErrorKind, Field, Layout, Type, Value};
 
 use super::encode::Encoded;
@@ -109,6 +111,28 @@ fn bounds_hide_no_row() {
     assert_eq!(stats[&2].lower.str(), "a".repeat(16));
     assert_eq!(stats[&2].upper.str(), "é".repeat(15) + "ê");
     assert!(stats[&3].upper.is_null());
+}
+
+#[test]
+fn the_footer_has_each_row_groups_own_bounds_of_strings() {
+    let mut random = fastrand::Rng::with_seed(0);
+    // These take several pages, and many of them tie in their first 16 bytes.
+    let mut text = || match random.u8(..10) {
+        0 => Value::Null,
+        1 => format!("{}\0", random.u32(..)).into(),
+        _ => format!("{}{}", "é".repeat(random.usize(..60)), random.u32(..)).into(),
+    };
+    let texts: Vec<Value> = ["z".into()].into_iter().chain((0..40_000).map(|_| text())).collect();
+    let file = write(&Layout::fresh(&[Field::new("s", Type::String)]), std::slice::from_ref(&texts));
+    let footer = read_metadata(&mut Cursor::new(file.bytes)).unwrap();
+    assert_eq!(footer.row_groups.len(), 2);
+    for (group, texts) in footer.row_groups.iter().zip([&texts[..1], &texts[1..]]) {
+        let found = group.parquet_columns()[0].statistics(&footer.footer_buf).unwrap().unwrap();
+        let present = || texts.iter().filter(|text| !text.is_null()).map(Value::bytes);
+        let found = found.expect_as_binary();
+        assert_eq!((found.min_value.as_deref(), found.max_value.as_deref()), (present().min(), present().max()));
+        assert_eq!(found.null_count, Some((texts.len() - present().count()) as i64));
+    }
 }
 
 #[test]

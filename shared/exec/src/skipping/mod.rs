@@ -3,13 +3,11 @@
 #[cfg(test)]
 mod tests;
 
-use sluice_model::{ColumnStats, DataFile, Expr, ExprKind, Field, Layout, Rows, Type, Value, find_field};
+use sluice_model::{ColumnStats, DataFile, Expr, ExprKind, Field, Layout, Type, Value, find_field};
 
-/// The files that may hold a row which meets all the conditions. Those refer to `columns` by position.
-pub fn worth_reading(rows: &Rows, columns: &[Field], conditions: &[&Expr]) -> Rows {
-    let layout = &rows.layout;
-    let wanted = |file: &&DataFile| conditions.iter().all(|it| Candidate { file, layout, columns }.may_pass(it));
-    Rows { layout: layout.clone(), files: rows.files.iter().filter(wanted).cloned().collect() }
+/// Whether the file may hold a row which meets all the conditions. Those refer to `columns` by position.
+pub fn worth_reading(file: &DataFile, layout: &Layout, columns: &[Field], conditions: &[&Expr]) -> bool {
+    conditions.iter().all(|condition| Candidate { file, layout, columns }.may_pass(condition))
 }
 
 struct Candidate<'a> {

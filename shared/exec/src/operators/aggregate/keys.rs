@@ -1,7 +1,7 @@
 //! Numbers the distinct rows of some columns, in the order in which they first appear.
 
-use polars::prelude::PlIndexSet;
-use polars_arrow::array::StaticArray;
+use polars::prelude::{PlHashMap, PlIndexSet};
+use polars_arrow::array::{Array, StaticArray, View};
 use sluice_model::{Result, Type, Value};
 
 use crate::Batch;
@@ -9,6 +9,7 @@ use crate::column::{Builder, Cells};
 
 const NULL: u8 = 0;
 const PRESENT: u8 = 1;
+const FEW_KEYS: usize = 1_024;
 
 pub struct KeySet {
     /// Each row as bytes that are equal just where Spark's values are.
@@ -39,10 +40,22 @@ impl KeySet {
     }
 
     pub fn number_all(&mut self, cells: &[Cells], height: usize) -> Vec<usize> {
-        if cells.is_empty() && height > 0 {
-            return vec![self.number(cells, 0); height];
+        match cells {
+            [] if height > 0 => vec![self.number(cells, 0); height],
+            // Within one array, equal views stand for equal strings, and are quicker to look up.
+            [Cells::Text(texts)] if !texts.has_nulls() && self.count() < FEW_KEYS => {
+                let mut of_view = PlHashMap::<u128, usize>::default();
+                let number = |(row, view): (usize, &View)| {
+                    of_view.get(&view.as_u128()).copied().unwrap_or_else(|| {
+                        let number = self.number(cells, row);
+                        of_view.extend((of_view.len() < FEW_KEYS).then_some((view.as_u128(), number)));
+                        number
+                    })
+                };
+                texts.views().iter().enumerate().map(number).collect()
+            }
+            _ => (0..height).map(|row| self.number(cells, row)).collect(),
         }
-        (0..height).map(|row| self.number(cells, row)).collect()
     }
 
     pub fn finish(self) -> Result<Batch> {
