@@ -188,7 +188,7 @@ def test_a_stream_is_not_joined_to_a_table_that_has_yet_to_be_computed(local):
     assert local.rows("joined") == [(1, 10), (2, 5)]
 
 
-def test_a_stream_is_not_joined_to_rows_that_a_rebuild_is_about_to_replace(local):
+def test_a_stream_neither_joins_nor_copies_rows_that_a_rebuild_is_about_to_replace(local):
     rates = "CREATE STREAMING TABLE rates AS SELECT region, {} AS rate FROM STREAM bronze WHERE id = 1;"
     joined = "CREATE STREAMING TABLE joined AS SELECT id, rate FROM STREAM bronze JOIN rates USING (region);"
     local.define(bronze_sql=bronze(), rates_sql=rates.format("1L"), joined_sql=joined)
@@ -197,8 +197,9 @@ def test_a_stream_is_not_joined_to_rows_that_a_rebuild_is_about_to_replace(local
     local.define(rates_sql=rates.format("1 DIV (amount - 10)"))
     assert "DIVIDE_BY_ZERO" in local.refused("run", "--full-refresh", "rates")
 
-    local.define(rates_sql=rates.format("2L"))
+    copy = "CREATE STREAMING TABLE copy; CREATE FLOW f AS INSERT INTO ONCE copy BY NAME SELECT rate FROM rates;"
+    local.define(rates_sql=rates.format("2L"), copy_sql=copy)
     local.drop("input/b.csv", sales("2,north,5"))
-    assert "waiting" in local.run("--refresh", "bronze,joined")
+    assert local.run("--refresh", "bronze,joined,copy").count("waiting") == 2
     local.run()
-    assert local.rows("joined") == [(1, 1), (2, 2)]
+    assert (local.rows("joined"), local.rows("copy")) == ([(1, 1), (2, 2)], [(2,)])

@@ -94,12 +94,6 @@ fn simulation_loses_no_new_column_to_a_full_refresh() {
 }
 
 #[test]
-fn simulation_runs_no_once_flow_on_rows_that_a_rebuild_is_about_to_replace() {
-    let project = Project { late: Some(Role::Backfill), evolves: true, ..Project::default() };
-    crowd(project, &[Act::Drop, Act::FullRefreshAll, Act::Deploy]);
-}
-
-#[test]
 fn simulation_replays_a_seed_exactly() {
     for seed in 0..10 {
         assert_eq!(play(seed, None, false), play(seed, None, false), "seed {seed}");
