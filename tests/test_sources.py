@@ -144,3 +144,14 @@ def test_what_could_be_an_oversight_gets_a_notice(local):
     local.drop("input/a.csv", sales("2,south,5"))
     assert "new content is ignored" in local.run()
     assert "notice" not in local.run()
+
+
+def test_a_view_does_not_open_the_folders_that_its_filter_rules_out(local):
+    files = read_files(schema="id INT, region STRING, amount STRING, day INT")
+    local.define(late_sql=f"CREATE MATERIALIZED VIEW late AS SELECT id, day FROM {files} WHERE day > 9;")
+    local.drop("input/day=9/a.csv", sales("not a number,north,10"))
+    local.drop("input/day=__HIVE_DEFAULT_PARTITION__/a.csv", sales("nor this,north,10"))
+    local.drop("input/day=10/a.csv", sales("2,south,5"))
+    local.run()
+    assert local.rows("late") == [(2, 10)]
+    assert "not a number" in local.refused("query", f"SELECT id FROM {files} WHERE day > 8")

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use sluice_builtins::Env;
 use sluice_model::{
-    Error, ErrorKind, Expr, Feed, Field, Format, Input, Location, Moment, Plan, Produced, Result, Rows, RunJob, Sink,
-    Target, Type, Value, Zone,
+    Error, ErrorKind, Feed, Field, Format, Input, Location, Moment, Plan, Produced, Result, Rows, RunJob, Sink, Target,
+    Type, Value, Zone,
 };
 
 use crate::output::{self, CsvStyle};
 use crate::run::Run;
+use crate::skipping::Filters;
 use crate::writer::Writer;
 use crate::{Batch, Batches, Storage, scan};
 
@@ -45,14 +46,14 @@ impl Engine {
         &'a self,
         feeds: &'a [(Input, Feed)],
         notices: &'a Rc<RefCell<Vec<String>>>,
-    ) -> impl Fn(&Input, &[bool], &[&Expr], &Rc<Env>) -> Result<Batches<'static>> + 'a {
-        move |input, needed, conditions, env| match (input, feeds.iter().find(|(fed, _)| fed == input)) {
+    ) -> impl Fn(&Input, &[bool], &Filters, &Rc<Env>) -> Result<Batches<'static>> + 'a {
+        move |input, needed, filters, env| match (input, feeds.iter().find(|(fed, _)| fed == input)) {
             (_, None) => Ok(Box::new(std::iter::empty())),
             (_, Some((_, Feed::Rows(rows)))) => {
-                scan::stored_where(&self.storage, rows, &input.columns(), needed, conditions)
+                scan::stored_where(&self.storage, rows, &input.columns(), needed, filters)
             }
             (Input::Files(source), Some((_, Feed::Files(files)))) => {
-                Ok(scan::files(&self.storage, source, files, needed, env, notices))
+                Ok(scan::files(&self.storage, source, files, needed, filters, env, notices))
             }
             _ => Err(Error::internal("a table is fed with source files")),
         }

@@ -6,17 +6,18 @@ use std::rc::Rc;
 
 use polars::prelude::{Int64Chunked, IntoSeries, PlSmallStr};
 use sluice_builtins::Env;
-use sluice_model::{Expr, Input, Node, Plan, Result};
+use sluice_model::{Input, Node, Plan, Result};
 
 use crate::batch::BATCH_ROWS;
 use crate::evaluate::{Scope, require};
 use crate::operators::distinct::Seen;
 use crate::operators::subquery::Memory;
+use crate::skipping::Filters;
 use crate::state::Partial;
 use crate::{Batch, Batches};
 
-/// Gives the needed columns of a plan's leaves. It may leave out rows that fail one of the conditions.
-pub type Leaves<'a> = &'a dyn Fn(&Input, &[bool], &[&Expr], &Rc<Env>) -> Result<Batches<'static>>;
+/// Gives the needed columns of a plan's leaves.
+pub type Leaves<'a> = &'a dyn Fn(&Input, &[bool], &Filters, &Rc<Env>) -> Result<Batches<'static>>;
 
 /// One execution of a plan.
 pub struct Run<'a> {
@@ -61,29 +62,31 @@ pub fn pieces<'a>(batch: Batch) -> Batches<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn scan(&self, input: &Input, needed: &[bool], conditions: &[&Expr]) -> Result<Batches<'a>> {
-        (self.run.leaves)(input, needed, conditions, &self.run.env)
+    pub fn execute(&self, plan: &'a Plan, needed: Vec<bool>) -> Result<Batches<'a>> {
+        self.execute_under(plan, needed, Filters::default())
     }
 
-    pub fn execute(&self, plan: &'a Plan, needed: Vec<bool>) -> Result<Batches<'a>> {
+    /// The filters stop at any node that counts, numbers or remembers rows.
+    pub fn execute_under(&self, plan: &'a Plan, needed: Vec<bool>, filters: Filters) -> Result<Batches<'a>> {
         if let Some(batch) = self.remembered(plan, &needed)? {
             return Ok(pieces(batch));
         }
         match &plan.node {
-            Node::Scan(input) => self.scan(input, &needed, &[]),
+            Node::Scan(input) => (self.run.leaves)(input, &needed, &filters, &self.run.env),
             Node::Values(rows) => Ok(Box::new(once_with(|| Batch::from_rows(rows, &plan.types)))),
             Node::Range { start, end, step } => Ok(range(*start, *end, *step)),
-            Node::Steps(_) => self.steps(plan, needed),
+            Node::Steps(_) => self.steps(plan, needed, filters),
             Node::Project(columns) => {
                 let mut below = vec![false; plan.inputs[0].types.len()];
                 columns.iter().zip(&needed).for_each(|(at, needed)| below[*at] |= needed);
-                Ok(Box::new(self.execute(&plan.inputs[0], below)?.map(|batch| Ok(batch?.select(columns)))))
+                let input = self.execute_under(&plan.inputs[0], below, filters.moved(|at| columns.get(at).copied()))?;
+                Ok(Box::new(input.map(|batch| Ok(batch?.select(columns)))))
             }
             Node::Aggregate { keys, calls } | Node::Fold { keys, calls } => self.aggregate(plan, keys, calls, &needed),
             Node::Expect(rules) => self.expect(plan, rules, needed),
-            Node::Join { kind, condition } => self.join(plan, *kind, condition, needed),
+            Node::Join { kind, condition } => self.join(plan, *kind, condition, needed, filters),
             Node::Union => {
-                let inputs = plan.inputs.iter().map(|input| self.execute(input, needed.clone()));
+                let inputs = plan.inputs.iter().map(|input| self.execute_under(input, needed.clone(), filters.clone()));
                 Ok(Box::new(inputs.collect::<Result<Vec<_>>>()?.into_iter().flatten()))
             }
             Node::Distinct(keys, _) => self.distinct(plan, keys, needed),

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use sluice_builtins::{Env, cast_value};
 use sluice_model::{
-    Body, CastMode, Error, Expr, Field, FileSource, Format, ObjectInfo, Result, Rows, SourceSchema, Type, Value,
-    same_name,
+    Body, CastMode, Error, Field, FileSource, Format, Location, ObjectInfo, Result, Rows, SourceSchema, Type, Value,
+    Zone, same_name,
 };
 
 use crate::batch::unread;
@@ -19,7 +19,7 @@ use crate::parquet::Decoder;
 use crate::read_ahead::{ReadAhead, decode_ahead};
 use crate::rescue::ParquetReader;
 use crate::run::deferred;
-use crate::skipping::worth_reading;
+use crate::skipping::Filters;
 use crate::{Batch, Batches, Storage, column, text};
 
 /// What Hadoop escapes in a path's URI.
@@ -46,22 +46,22 @@ pub fn stored(
     columns: &[Field],
     needed: &[bool],
 ) -> Result<Batches<'static>> {
-    stored_where(storage, rows, columns, needed, &[])
+    stored_where(storage, rows, columns, needed, &Filters::default())
 }
 
-/// Leaves out the files in which no row can meet all the conditions.
+/// Leaves out the files in which no row can pass the filters.
 pub fn stored_where(
     storage: &Arc<dyn Storage>,
     rows: &[Rows],
     columns: &[Field],
     needed: &[bool],
-    conditions: &[&Expr],
+    filters: &Filters,
 ) -> Result<Batches<'static>> {
     let (mut files, mut sizes) = (Vec::new(), Vec::new());
     for rows in rows.iter().filter(|rows| !rows.files.is_empty()) {
         let conform = Conform::new(&rows.layout.columns, columns)?;
         let shared = Rc::new((rows.layout.clone(), conform.needed(needed), conform));
-        for file in rows.files.iter().filter(|file| worth_reading(file, &rows.layout, columns, conditions)) {
+        for file in rows.files.iter().filter(|file| filters.admit_stored(file, &rows.layout, columns)) {
             files.push((file.location.clone(), file.partition.clone(), shared.clone()));
             sizes.push((file.location.clone(), file.bytes));
         }
@@ -82,11 +82,13 @@ pub fn files(
     source: &Arc<FileSource>,
     files: &[ObjectInfo],
     needed: &[bool],
+    filters: &Filters,
     env: &Rc<Env>,
     notices: &Rc<RefCell<Vec<String>>>,
 ) -> Batches<'static> {
     let shared = Rc::new((storage.clone(), source.clone(), needed.to_vec(), env.clone(), notices.clone()));
-    let locations: Vec<_> = files.iter().map(|file| file.location.clone()).collect();
+    let admitted = |location: &Location| filters.admit_source(|at| from_folders(source, location, at, env.zone)?.ok());
+    let locations: Vec<_> = files.iter().map(|file| file.location.clone()).filter(admitted).collect();
     Box::new(locations.into_iter().flat_map(move |location| {
         let shared = shared.clone();
         deferred(move || {
@@ -134,23 +136,20 @@ pub struct SourceFile {
 
 impl SourceFile {
     pub fn open(source: &FileSource, info: &ObjectInfo, body: &Body, needed: &[bool], env: &Rc<Env>) -> Result<Self> {
-        let folders = source.partition_values(&info.location);
         let (mut inner, mut inner_needed, mut columns) = (source.clone(), Vec::new(), Vec::new());
         inner.schema = SourceSchema::default();
         let fields = source.schema.data.iter().chain(&source.schema.partitions);
         for (at, field) in fields.enumerate() {
-            let folder = folders.iter().rfind(|(key, _)| same_name(key, &field.name));
-            columns.push(if folder.is_none() && at < source.schema.data.len() {
-                inner.schema.data.push(field.clone());
-                inner_needed.push(needed[at]);
-                Column::Inside
-            } else {
-                inner.schema.partitions.push(field.clone());
-                let text = folder.and_then(|(_, value)| value.clone()).into();
-                Column::Constant(
-                    cast_value(text, &Type::String, &field.ty, CastMode::Ansi, env.zone)?,
-                    field.ty.clone(),
-                )
+            columns.push(match from_folders(source, &info.location, at, env.zone) {
+                None => {
+                    inner.schema.data.push(field.clone());
+                    inner_needed.push(needed[at]);
+                    Column::Inside
+                }
+                Some(value) => {
+                    inner.schema.partitions.push(field.clone());
+                    Column::Constant(value?, field.ty.clone())
+                }
             });
         }
         columns.push(match needed.last() {
@@ -194,6 +193,15 @@ impl SourceFile {
             Content::Empty => Vec::new(),
         }
     }
+}
+
+/// The value that a file's `key=value` folders give a column. None for one that does not come from them.
+fn from_folders(source: &FileSource, location: &Location, column: usize, zone: Zone) -> Option<Result<Value>> {
+    let SourceSchema { data, partitions } = &source.schema;
+    let field = data.iter().chain(partitions).nth(column)?;
+    let folder = source.partition_values(location).into_iter().rfind(|(key, _)| same_name(key, &field.name));
+    let text = folder.map(|(_, text)| text).or((column >= data.len()).then_some(None))?;
+    Some(cast_value(text.into(), &Type::String, &field.ty, CastMode::Ansi, zone))
 }
 
 fn file_path(info: &ObjectInfo) -> String {

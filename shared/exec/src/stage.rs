@@ -6,14 +6,13 @@ use std::sync::mpsc::sync_channel;
 use std::thread;
 
 use sluice_builtins::Env;
-use sluice_model::{
-    Error, ErrorKind, Expr, FileSource, Input, Produced, Reads, Result, StageJob, StageStep, Staged, Zone,
-};
+use sluice_model::{Error, ErrorKind, FileSource, Input, Produced, Reads, Result, StageJob, StageStep, Staged, Zone};
 
 use crate::conform::Conform;
 use crate::engine::{file_name, types};
 use crate::run::Run;
 use crate::scan::SourceFile;
+use crate::skipping::Filters;
 use crate::writer::Writer;
 use crate::{Batch, Batches, Engine};
 
@@ -103,7 +102,7 @@ impl Pass<'_> {
     /// The columns of the source that any step asks for.
     fn needed(&self) -> Result<Vec<bool>> {
         let needed = std::cell::RefCell::new(vec![false; self.source.columns().len()]);
-        let leaves = |input: &Input, wanted: &[bool], _: &[&Expr], _: &Rc<Env>| -> Result<Batches<'static>> {
+        let leaves = |input: &Input, wanted: &[bool], _: &Filters, _: &Rc<Env>| -> Result<Batches<'static>> {
             if matches!(input, Input::Files(source) if source == self.source) {
                 needed.borrow_mut().iter_mut().zip(wanted).for_each(|(needed, wanted)| *needed |= wanted);
             }
@@ -130,7 +129,7 @@ impl Pass<'_> {
                 outputs.push(input.cloned());
                 continue;
             };
-            let leaves = |leaf: &Input, _: &[bool], _: &[&Expr], _: &Rc<Env>| -> Result<Batches<'static>> {
+            let leaves = |leaf: &Input, _: &[bool], _: &Filters, _: &Rc<Env>| -> Result<Batches<'static>> {
                 let rows = match (leaf, &step.reads) {
                     (Input::Table { columns, .. }, Reads::Step(parent)) => {
                         Some(Conform::new(&self.steps[*parent].columns, columns)?.apply(input))

@@ -113,6 +113,12 @@ impl View {
         Self { memory, engine, flow, columns, drops, position: 0, contents, state, moments: 0 }
     }
 
+    /// Another query over the same tables.
+    pub fn beside(&self, sql: &str) -> Self {
+        let (memory, drops) = (self.memory.clone(), self.drops.clone());
+        Self { engine: Engine::new(memory.clone()), memory, drops, ..Self::new(sql) }
+    }
+
     fn moment(&mut self) -> Moment {
         self.moments += 1;
         Moment { now: 0, seed: [self.moments, 0] }

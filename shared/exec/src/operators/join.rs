@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 
 use polars::prelude::PlHashMap;
-use sluice_model::{Expr, JoinKind, Plan, Result, Value};
+use sluice_model::{Expr, ExprKind, JoinKind, Plan, Result, Value};
 
 use crate::batch::BATCH_ROWS;
 use crate::evaluate::{Scope, read_row, require};
 use crate::run::deferred;
+use crate::skipping::{Filters, keeps_values};
 use crate::{Batch, Batches};
 
 /// A join's condition, with the equalities between its sides taken out.
@@ -47,6 +48,15 @@ impl Condition {
     }
 }
 
+/// Whether it equates a column of each side, at most widened. Any other key could raise for a row that is filtered out.
+fn equates_sides(filter: &Expr, width: usize) -> bool {
+    let is_left = |key: &Expr| match &key.kind {
+        ExprKind::Cast(input, _) if keeps_values(&input.ty, &key.ty) => Some(input.as_column()? < width),
+        _ => Some(key.as_column()? < width),
+    };
+    matches!(filter.as_call("="), Some([a, b]) if is_left(a).zip(is_left(b)).is_some_and(|(a, b)| a != b))
+}
+
 struct Join<'a> {
     scope: Scope<'a>,
     plan: &'a Plan,
@@ -63,12 +73,24 @@ struct Join<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn join(&self, plan: &'a Plan, kind: JoinKind, condition: &Expr, mut needed: Vec<bool>) -> Result<Batches<'a>> {
+    pub fn join(
+        &self,
+        plan: &'a Plan,
+        kind: JoinKind,
+        condition: &Expr,
+        mut needed: Vec<bool>,
+        filters: Filters,
+    ) -> Result<Batches<'a>> {
         let width = plan.inputs[0].types.len();
         needed.resize(width + plan.inputs[1].types.len(), false);
+        // `FROM a, b WHERE a.k = b.k` must not try every pair.
+        let keys = filters.iter().filter(|filter| kind == JoinKind::Inner && equates_sides(filter, width));
+        let condition = &Expr::all([condition].into_iter().chain(keys).cloned().collect());
         require(&mut needed, [condition]);
         let right = needed.split_off(width);
-        let (left, right) = (self.execute(&plan.inputs[0], needed)?, self.execute(&plan.inputs[1], right)?);
+        let (on_left, on_right) = filters.of_sides(kind, condition, width);
+        let left = self.execute_under(&plan.inputs[0], needed, on_left)?;
+        let right = self.execute_under(&plan.inputs[1], right, on_right)?;
         let (scope, condition) = (self.clone(), Condition::split(condition, width));
         Ok(deferred(move || {
             let right = Batch::concat(right, &plan.inputs[1].types)?;

@@ -9,6 +9,7 @@ use crate::batch::unread;
 use crate::column::{Builder, fault};
 use crate::evaluate::{Scope, Table, require};
 use crate::parsed::Parsed;
+use crate::skipping::Filters;
 use crate::{Batch, Batches};
 
 struct Chain<'a> {
@@ -21,7 +22,7 @@ struct Chain<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn steps(&self, plan: &'a Plan, needed: Vec<bool>) -> Result<Batches<'a>> {
+    pub fn steps(&self, plan: &'a Plan, needed: Vec<bool>, filters: Filters) -> Result<Batches<'a>> {
         let (mut input, mut steps) = (plan, Vec::new());
         while let Node::Steps(more) = &input.node {
             steps.extend(more.iter().rev());
@@ -35,13 +36,13 @@ impl<'a> Scope<'a> {
             }
         }
         steps.reverse();
-        let batches = match (self.looked_up(plan, input, &steps, &used[..width])?, &input.node) {
-            (Some(batch), _) => Box::new(std::iter::once(Ok(batch))),
-            (None, Node::Scan(leaf)) => {
-                let filters = steps.iter().filter(|step| matches!(step, Step::Keep(_)));
-                self.scan(leaf, &used[..width], &filters.map(|step| step.expr()).collect::<Vec<_>>())?
+        let batches = match self.looked_up(plan, input, &steps, &used[..width])? {
+            Some(batch) => Box::new(std::iter::once(Ok(batch))),
+            None => {
+                let own = steps.iter().filter(|step| matches!(step, Step::Keep(_))).map(|step| step.expr());
+                let filters = filters.and(own).moved(|at| (at < width).then_some(at));
+                self.execute_under(input, used[..width].to_vec(), filters)?
             }
-            (None, _) => self.execute(input, used[..width].to_vec())?,
         };
         let (scope, chain) = (self.clone(), Chain { steps, types: &plan.types, needed, used });
         Ok(Box::new(batches.map(move |batch| {

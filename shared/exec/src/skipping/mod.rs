@@ -1,19 +1,41 @@
-//! Tells from a file's statistics that none of its rows can pass a filter, so that it need not be read.
+//! Tells from a file's statistics or folders that none of its rows can pass a filter, so that it need not be read.
 
+mod filters;
 #[cfg(test)]
 mod tests;
 
 use sluice_model::{ColumnStats, DataFile, Expr, ExprKind, Field, Layout, Type, Value, find_field};
 
-/// Whether the file may hold a row which meets all the conditions. Those refer to `columns` by position.
-pub fn worth_reading(file: &DataFile, layout: &Layout, columns: &[Field], conditions: &[&Expr]) -> bool {
-    conditions.iter().all(|condition| Candidate { file, layout, columns }.may_pass(condition))
+pub use self::filters::Filters;
+
+impl Filters {
+    /// Whether a table's file may hold a row that passes. The filters refer to `columns`.
+    pub fn admit_stored(&self, file: &DataFile, layout: &Layout, columns: &[Field]) -> bool {
+        let of_column = |at: usize| {
+            let column = columns.get(at)?;
+            let at = find_field(&layout.columns, &column.name)
+                .filter(|at| layout.columns[*at].ty.keeps_id_as(&column.ty.stored()))?;
+            let id = layout.ids[at].id;
+            let of_partition = file.partition.get(&id).map(|value| of_constant(value.clone(), file.rows));
+            of_partition.or_else(|| file.stats.get(&id).cloned())
+        };
+        self.iter().all(|condition| Candidate { rows: file.rows, of_column: &of_column }.may_pass(condition))
+    }
+
+    /// The same for a source file. `constant` gives a column's value, if all the rows share it.
+    pub fn admit_source(&self, constant: impl Fn(usize) -> Option<Value>) -> bool {
+        let of_column = |at: usize| Some(of_constant(constant(at)?, 1));
+        self.iter().all(|condition| Candidate { rows: 1, of_column: &of_column }.may_pass(condition))
+    }
+}
+
+fn of_constant(value: Value, rows: u64) -> ColumnStats {
+    ColumnStats { nulls: if value.is_null() { rows } else { 0 }, nans: 0, lower: value.clone(), upper: value }
 }
 
 struct Candidate<'a> {
-    file: &'a DataFile,
-    layout: &'a Layout,
-    columns: &'a [Field],
+    rows: u64,
+    of_column: &'a dyn Fn(usize) -> Option<ColumnStats>,
 }
 
 impl Candidate<'_> {
@@ -30,7 +52,7 @@ impl Candidate<'_> {
     fn call(&self, name: &str, args: &[Expr]) -> Option<bool> {
         match (name, args) {
             ("isnull", [column]) => Some(self.stats(column)?.nulls > 0),
-            ("isnotnull", [column]) => Some(self.stats(column)?.nulls < self.file.rows),
+            ("isnotnull", [column]) => Some(self.stats(column)?.nulls < self.rows),
             ("in", [column, values @ ..]) => {
                 let stats = self.stats(column)?;
                 Some(values.iter().any(|value| value.as_literal().is_none_or(|value| self.meets(&stats, "=", value))))
@@ -54,7 +76,7 @@ impl Candidate<'_> {
             ">" | ">=" => above(comparison == ">="),
             _ => below(true) && above(true),
         };
-        within && !value.is_null() && stats.nulls < self.file.rows
+        within && !value.is_null() && stats.nulls < self.rows
     }
 
     /// Those of a column, also under a cast that changes no value.
@@ -62,19 +84,11 @@ impl Candidate<'_> {
         if let ExprKind::Cast(input, _) = &expr.kind {
             return self.stats(input).filter(|_| keeps_values(&input.ty, &expr.ty));
         }
-        let column = self.columns.get(expr.as_column()?)?;
-        let at = find_field(&self.layout.columns, &column.name)
-            .filter(|at| self.layout.columns[*at].ty.keeps_id_as(&column.ty.stored()))?;
-        let id = self.layout.ids[at].id;
-        let of_partition = |value: &Value| {
-            let nulls = if value.is_null() { self.file.rows } else { 0 };
-            ColumnStats { nulls, nans: 0, lower: value.clone(), upper: value.clone() }
-        };
-        self.file.partition.get(&id).map(of_partition).or_else(|| self.file.stats.get(&id).cloned())
+        (self.of_column)(expr.as_column()?)
     }
 }
 
-fn keeps_values(from: &Type, to: &Type) -> bool {
+pub fn keeps_values(from: &Type, to: &Type) -> bool {
     !from.is_nested() && (from.keeps_id_as(to) || (from.is_integral() && matches!(to, Type::Long)))
 }
 
