@@ -188,7 +188,7 @@ def test_a_stream_is_not_joined_to_a_table_that_has_yet_to_be_computed(local):
     assert local.rows("joined") == [(1, 10), (2, 5)]
 
 
-def test_a_stream_neither_joins_nor_copies_rows_that_a_rebuild_is_about_to_replace(local):
+def test_no_stream_reads_joins_or_copies_rows_that_a_rebuild_is_about_to_replace(local):
     rates = "CREATE STREAMING TABLE rates AS SELECT region, {} AS rate FROM STREAM bronze WHERE id = 1;"
     joined = "CREATE STREAMING TABLE joined AS SELECT id, rate FROM STREAM bronze JOIN rates USING (region);"
     local.define(bronze_sql=bronze(), rates_sql=rates.format("1L"), joined_sql=joined)
@@ -198,8 +198,24 @@ def test_a_stream_neither_joins_nor_copies_rows_that_a_rebuild_is_about_to_repla
     assert "DIVIDE_BY_ZERO" in local.refused("run", "--full-refresh", "rates")
 
     copy = "CREATE STREAMING TABLE copy; CREATE FLOW f AS INSERT INTO ONCE copy BY NAME SELECT rate FROM rates;"
-    local.define(rates_sql=rates.format("2L"), copy_sql=copy)
+    late = "CREATE STREAMING TABLE late AS SELECT rate FROM STREAM rates;"
+    local.define(rates_sql=rates.format("2L"), copy_sql=copy, late_sql=late)
     local.drop("input/b.csv", sales("2,north,5"))
-    assert local.run("--refresh", "bronze,joined,copy").count("waiting") == 2
+    assert local.run("--refresh", "bronze,joined,copy,late").count("waiting") == 3
     local.run()
-    assert (local.rows("joined"), local.rows("copy")) == ([(1, 1), (2, 2)], [(2,)])
+    assert [local.rows(name) for name in ("joined", "copy", "late")] == [[(1, 1), (2, 2)], [(2,)], [(2,)]]
+
+
+def test_a_rebuild_does_not_hold_back_a_table_that_has_already_copied_it(local):
+    rates = "CREATE STREAMING TABLE rates AS SELECT {} AS id FROM STREAM bronze;"
+    both = """CREATE STREAMING TABLE both;
+        CREATE FLOW old AS INSERT INTO ONCE both BY NAME SELECT id FROM rates;
+        CREATE FLOW new AS INSERT INTO both BY NAME SELECT CAST(id AS BIGINT) AS id FROM STREAM bronze;"""
+    local.define(bronze_sql=bronze(), rates_sql=rates.format("7L"), both_sql=both)
+    local.drop("input/a.csv", sales("1,north,10"))
+    local.run()
+    local.define(rates_sql=rates.format("1 DIV (amount - 10)"))
+    assert "DIVIDE_BY_ZERO" in local.refused("run", "--full-refresh", "rates")
+    local.drop("input/b.csv", sales("2,north,5"))
+    local.run("--refresh", "bronze,both")
+    assert local.rows("both") == [(1,), (2,), (7,)]

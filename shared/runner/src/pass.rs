@@ -17,6 +17,9 @@ use crate::{AT_ONCE, Activity, Outcome, Report, Runner, Update, list_source};
 
 const DATASETS_AT_ONCE: usize = 4;
 
+/// Of the datasets that have had their turn.
+pub(crate) type Outcomes<'a> = BTreeMap<&'a TableName, Outcome>;
+
 pub(crate) struct Pass<'a> {
     pub runner: &'a Runner,
     pub pipeline: &'a Pipeline,
@@ -48,7 +51,7 @@ impl Runner {
         let (started, pipeline) = (self.now(), &*self.engine.pipeline().await?);
         report.passes += 1;
         let pass = Pass::start(self, pipeline, selection, started, report).await?;
-        let mut outcomes: BTreeMap<&TableName, Outcome> = BTreeMap::new();
+        let mut outcomes = Outcomes::new();
         let mut left = Left::default();
         for level in levels(pipeline) {
             let level: Vec<_> = level.into_iter().filter(|dataset| selection.has(&dataset.name)).collect();
@@ -137,20 +140,18 @@ impl<'a> Pass<'a> {
         self.table(name).ok().flatten().map_or(0, |table| table.row_count())
     }
 
-    async fn turn(&self, dataset: &Dataset, outcomes: &BTreeMap<&TableName, Outcome>, careful: bool) -> Update {
+    async fn turn(&self, dataset: &Dataset, outcomes: &Outcomes<'_>, careful: bool) -> Update {
         let name = self.pipeline.short_name(&dataset.name);
-        let upstream = |wanted: &[Outcome]| {
-            dataset.upstream().any(|(name, _)| outcomes.get(name).is_some_and(|o| wanted.contains(o)))
-        };
+        let has_failed = |(name, _)| matches!(outcomes.get(name), Some(Outcome::Failed | Outcome::Skipped));
         let plain = |outcome| Update::new(name.clone(), dataset.kind, outcome);
-        let mut update = if upstream(&[Outcome::Failed, Outcome::Skipped]) {
+        let mut update = if dataset.upstream().any(has_failed) {
             plain(Outcome::Skipped)
         } else if self.runner.out_of_time() {
             self.report.borrow_mut().more = true;
             plain(Outcome::Waiting)
         } else {
             (self.runner.watcher)(Activity::Updating(&name));
-            let result = self.attempt(dataset, upstream(&[Outcome::Waiting]), careful).await;
+            let result = self.attempt(dataset, outcomes, careful).await;
             result.unwrap_or_else(|error| Update { error: Some(error), ..plain(Outcome::Failed) })
         };
         if update.error.is_some() {
@@ -164,7 +165,7 @@ impl<'a> Pass<'a> {
         Update { rows: self.rows_of(&dataset.name), ..update }
     }
 
-    async fn attempt(&self, dataset: &Dataset, upstream_waits: bool, careful: bool) -> Result<Update> {
+    async fn attempt(&self, dataset: &Dataset, outcomes: &Outcomes<'_>, careful: bool) -> Result<Update> {
         let (ledger, record) = (&self.runner.ledger, self.state.attempt(&dataset.name)?);
         let of = Digest::of(&dataset.flows.iter().map(|flow| &flow.fingerprint).collect::<Vec<_>>());
         let limited = self.runner.stop_at.is_some() && !self.selection.by_request;
@@ -181,7 +182,7 @@ impl<'a> Pass<'a> {
         }
         let result = match dataset.kind {
             DatasetKind::MaterializedView => self.refresh_view(dataset).await,
-            _ => self.refresh_stream(dataset, upstream_waits).await,
+            _ => self.refresh_stream(dataset, outcomes).await,
         };
         if (careful && limited) || record.value.is_some() {
             ledger.write(&[Write::delete(record.key)]).await?;

@@ -10,7 +10,7 @@ use sluice_tables::Data;
 
 use crate::blame::blame;
 use crate::draft::Draft;
-use crate::pass::Pass;
+use crate::pass::{Outcomes, Pass};
 use crate::progress::{FlowProgress, Position, Progress, Published, streams, versions};
 use crate::publish::Settlement;
 use crate::readers::source_key;
@@ -28,7 +28,7 @@ struct Changes {
 }
 
 impl Pass<'_> {
-    pub async fn refresh_stream(&self, dataset: &Dataset, upstream_waits: bool) -> Result<Update> {
+    pub async fn refresh_stream(&self, dataset: &Dataset, outcomes: &Outcomes<'_>) -> Result<Update> {
         let (name, generation) = (self.pipeline.short_name(&dataset.name), self.generations.of(&dataset.name));
         let base = self.table(&dataset.name)?;
         let before = base.as_ref().map(|table| Progress::of_own(table, self.pipeline)).transpose()?;
@@ -37,16 +37,13 @@ impl Pass<'_> {
             return Err(self.mismatch(dataset, false));
         }
         let rebuilds = reached < generation.number;
-        // A flow that joins or copies a table would keep for good the rows that its rebuild is about to replace.
-        let has_run = |flow: &&Flow| before.as_ref().and_then(|of| of.flows.get(&flow.name)).is_some_and(|of| of.done);
-        let mut inputs = dataset.flows.iter().filter(|flow| !has_run(flow)).flat_map(|flow| flow.plan.scans());
-        let looks_up = inputs.any(|input| matches!(input, Input::Table { streaming: false, .. }));
-        if (rebuilds && generation.listing.is_some())
-            || ((rebuilds || looks_up) && (upstream_waits || self.reads_old_generation(dataset)?))
-        {
+        let kept = before.as_ref().filter(|_| !rebuilds);
+        let has_run = |flow: &&Flow| kept.and_then(|of| of.flows.get(&flow.name)).is_some_and(|of| of.done);
+        let to_run = dataset.flows.iter().filter(|flow| !has_run(flow));
+        if (rebuilds && generation.listing.is_some()) || self.reads_too_early(to_run, outcomes)? {
             return Ok(Update::new(name, dataset.kind, Outcome::Waiting));
         }
-        let (mut columns, published) = match base.as_ref().zip(before.as_ref()).filter(|_| !rebuilds) {
+        let (mut columns, published) = match base.as_ref().zip(kept) {
             Some((table, before)) => {
                 (self.runner.continued(before, table, self.pipeline, dataset).await?, Published::of(table)?)
             }
@@ -106,14 +103,19 @@ impl Pass<'_> {
         self.export(dataset).await.map(|()| update)
     }
 
-    /// Whether a table that it reads has yet to be rebuilt. One that the pipeline no longer streams into never will be.
-    fn reads_old_generation(&self, dataset: &Dataset) -> Result<bool> {
-        let upstream = dataset.upstream().filter_map(|(name, _)| self.pipeline.dataset(name));
-        for Dataset { name, .. } in upstream.filter(|upstream| upstream.kind == DatasetKind::StreamingTable) {
-            let reached =
-                self.table(name)?.as_ref().map(Position::of).transpose()?.map_or(0, |position| position.generation);
-            if reached < self.generations.of(name).number {
+    /// Whether one of the flows would keep for good the rows that a rebuild is about to replace.
+    fn reads_too_early<'f>(&self, flows: impl Iterator<Item = &'f Flow>, outcomes: &Outcomes) -> Result<bool> {
+        for input in flows.flat_map(|flow| flow.plan.scans()) {
+            let Input::Table { name, .. } = input else { continue };
+            if outcomes.get(name) == Some(&Outcome::Waiting) {
                 return Ok(true);
+            }
+            // A table that the pipeline no longer streams into will never be rebuilt.
+            if self.pipeline.dataset(name).is_some_and(|upstream| upstream.kind == DatasetKind::StreamingTable) {
+                let position = self.table(name)?.as_ref().map(Position::of).transpose()?;
+                if position.map_or(0, |position| position.generation) < self.generations.of(name).number {
+                    return Ok(true);
+                }
             }
         }
         Ok(false)
