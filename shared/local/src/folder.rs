@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use rayon::prelude::*;
 use sluice_ledger::{Fetched, Objects, Page};
 use sluice_model::{Error, Location, ObjectInfo, Result};
 use walkdir::WalkDir;
@@ -16,6 +17,8 @@ use walkdir::WalkDir;
 use crate::source::{describe, read_if_unchanged};
 
 const FETCH_ATTEMPTS: u32 = 4;
+/// Fewer are not worth handing to another thread.
+const FILES_PER_THREAD: usize = 128;
 /// Starts the name of a file until `put` has written all of it.
 const PARTIAL: &str = ".sluice-partial-";
 
@@ -26,9 +29,7 @@ pub struct Folder;
 #[async_trait]
 impl Objects for Folder {
     async fn stat(&self, location: &Location) -> Result<Option<ObjectInfo>> {
-        let path = path_of(location)?;
-        let metadata = if_present(fs::metadata(path)).map_err(|error| failed("read", path, error))?;
-        Ok(metadata.filter(Metadata::is_file).map(|metadata| describe(location.clone(), &metadata)))
+        stat(location.clone())
     }
 
     async fn fetch(&self, location: &Location, _version: Option<&str>) -> Result<Option<Fetched>> {
@@ -61,23 +62,25 @@ impl Objects for Folder {
 
     async fn list(&self, folder: &Location, after: Option<&Location>) -> Result<Page> {
         let root = path_of(folder)?;
-        let mut objects = Vec::new();
+        let mut paths = Vec::new();
         for entry in WalkDir::new(root).min_depth(1).follow_links(true) {
-            let (metadata, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
-                Ok(found) => found,
+            let entry = match entry {
+                Ok(entry) => entry,
                 // A link to a folder above it leads only to files that are listed anyway.
                 Err(error) if error.loop_ancestor().is_some() || error.io_error().is_some_and(is_absent) => continue,
                 Err(error) => return Err(failed("list", root, error)),
             };
-            if !metadata.is_file() || entry.file_name().to_string_lossy().starts_with(PARTIAL) {
+            if !entry.file_type().is_file() || entry.file_name().to_string_lossy().starts_with(PARTIAL) {
                 continue;
             }
             // No location could name this file, so it would be passed over without a word.
             if entry.path().to_str().is_none() {
                 return Err(failed("read", entry.path(), "its name is not valid UTF-8").advise("Rename it."));
             }
-            objects.push(describe(Location::local(entry.path()), &metadata));
+            paths.push(entry.into_path());
         }
+        let found = paths.par_iter().with_min_len(FILES_PER_THREAD).map(|path| stat(Location::local(path)));
+        let mut objects = found.filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
         objects.retain(|object| after.is_none_or(|after| object.location > *after));
         objects.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         Ok(Page { objects, more: false })
@@ -90,6 +93,12 @@ impl Objects for Folder {
         }
         Ok(())
     }
+}
+
+fn stat(location: Location) -> Result<Option<ObjectInfo>> {
+    let path = path_of(&location)?;
+    let metadata = if_present(fs::metadata(path)).map_err(|error| failed("read", path, error))?;
+    Ok(metadata.filter(Metadata::is_file).map(|metadata| describe(location, &metadata)))
 }
 
 pub(crate) fn failed(verb: &str, path: &Path, cause: impl Display) -> Error {

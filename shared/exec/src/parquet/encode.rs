@@ -15,12 +15,12 @@ use polars_parquet::parquet::schema::Repetition;
 use polars_parquet::parquet::schema::types::PrimitiveLogicalType;
 use polars_parquet::parquet::write::{FileWriter, WriteOptions as FileOptions};
 use polars_parquet::write::{
-    CompressedPage, CompressionOptions, Compressor, DynIter, DynStreamingIterator, Encoding, ParquetType,
-    SchemaDescriptor, StatisticsOptions, Version, WriteOptions, ZstdLevel, array_to_pages, to_leaves, to_nested,
-    to_parquet_leaves,
+    CompressionOptions, DynIter, DynStreamingIterator, Encoding, ParquetType, SchemaDescriptor, StatisticsOptions,
+    Version, WriteOptions, array_to_pages, to_leaves, to_nested, to_parquet_leaves,
 };
 use sluice_model::{ColumnStats, Error, Field, Layout, Result, Type, Value};
 
+use super::compress::{Chunk, Compressor};
 use super::written::{Maps, describe, writable};
 use super::{dictionary, stats};
 use crate::Batch;
@@ -29,8 +29,6 @@ use crate::writer::FILE_BYTES;
 
 /// A full file, with the row group that takes it past its limit.
 const LIKELY_BYTES: usize = FILE_BYTES + FILE_BYTES / 6;
-
-type Pages = DynStreamingIterator<'static, CompressedPage, ParquetError>;
 
 pub struct Encoded {
     pub bytes: Vec<u8>,
@@ -106,11 +104,11 @@ impl Encoder {
         {
             return Err(Error::internal("a batch that does not fit its layout"));
         }
-        let mut chunks = Vec::new();
+        let (mut chunks, mut compressor) = (Vec::new(), Compressor::new()?);
         for (column, series) in self.columns.iter_mut().zip(&batch.columns) {
-            chunks.extend(column.encode(series)?);
+            chunks.extend(column.encode(series, &mut compressor)?);
         }
-        let chunks = DynIter::new(chunks.into_iter().map(Ok::<Pages, ParquetError>));
+        let chunks = DynIter::new(chunks.into_iter().map(|chunk| Ok(DynStreamingIterator::new(chunk))));
         self.writer.write::<ParquetError>(batch.height as u64, chunks).map_err(Error::internal)?;
         self.rows += batch.height as u64;
         Ok(())
@@ -130,7 +128,7 @@ impl Encoder {
 
 impl Column {
     /// The pages of each leaf.
-    fn encode(&mut self, series: &Series) -> Result<Vec<Pages>> {
+    fn encode(&mut self, series: &Series, compressor: &mut Compressor) -> Result<Vec<Chunk>> {
         let array = self.array(series)?;
         let keyed = if self.ty == Type::String { dictionary::encode(downcast(array.as_ref())?)? } else { None };
         // The library would let a NaN into the bounds, and does not count the nulls above a leaf.
@@ -143,10 +141,10 @@ impl Column {
             let find = bounds.is_some();
             statistics = StatisticsOptions { min_value: find, max_value: find, ..StatisticsOptions::default() };
         }
-        let compression = CompressionOptions::Zstd(ZstdLevel::try_new(1).ok());
         // Over several pages, the library miscounts a dictionary's nulls and misorders negative wide decimals. With
         // more than 17 bytes for each row, these take one page.
         let data_page_size = Some(series.len().saturating_mul(18).max(1 << 20));
+        let compression = CompressionOptions::Zstd(None);
         let options = WriteOptions { statistics, version: Version::V1, compression, data_page_size };
         // The library gives up a dictionary that does not pay.
         let encoding = match &self.ty {
@@ -166,9 +164,8 @@ impl Column {
                 leaf = digits.to(ArrowDataType::Decimal(precision, scale)).to_boxed();
             }
             let pages = array_to_pages(leaf.as_ref(), ty, &levels, options, encoding).map_err(fault)?;
-            let mut bounds = text_bounds.take();
-            let pages = pages.map(move |page| Ok(with_bounds(page?, bounds.take())));
-            chunks.push(DynStreamingIterator::new(Compressor::new(pages, compression, Vec::new())));
+            let pages = pages.map(|page| Ok(with_bounds(page.map_err(fault)?, text_bounds.take())));
+            chunks.push(compressor.chunk(pages)?);
         }
         Ok(chunks)
     }

@@ -1,6 +1,7 @@
 //! Parquet files in memory: written as Iceberg asks, and read by field id or by name.
 
 mod adapt;
+mod compress;
 mod decode;
 mod dictionary;
 mod encode;

@@ -7,6 +7,7 @@ mod documents;
 mod header;
 mod infer;
 mod json;
+mod places;
 mod records;
 mod rows;
 #[cfg(test)]

@@ -8,6 +8,7 @@ use sluice_model::{Error, ReadOptions, Result};
 
 use super::MAX_COLUMNS;
 use super::decode::{Block, Input};
+use super::places::each_place;
 
 /// Two bytes that UTF-8 never has. They stand for "no quote character" and "no record terminator".
 const NO_QUOTE: u8 = 0xfe;
@@ -283,10 +284,9 @@ impl Records {
     fn split_bare(&mut self, length: usize) -> Option<(usize, usize)> {
         self.input.consume_within_line(length);
         let mut width = 0;
-        for end in memchr_iter(self.dialect.separator, self.input.taken().as_bytes()).chain([length]) {
-            *self.ends.get_mut(width)? = end;
-            width += 1;
-        }
+        let mut end_field = |end: usize| self.ends.get_mut(width).map(|place| (*place, width) = (end, width + 1));
+        each_place(self.dialect.separator, self.input.taken().as_bytes(), &mut end_field)?;
+        end_field(length)?;
         Some((length + 1 - width, width))
     }
 
