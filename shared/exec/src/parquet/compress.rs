@@ -1,5 +1,7 @@
 //! Compresses pages with zstd. The Parquet library can do that too, but lets us choose only the level.
 
+use std::io;
+
 use polars_parquet::parquet::compression::Compression;
 use polars_parquet::parquet::error::ParquetError;
 use polars_parquet::parquet::page::{CompressedDataPage, CompressedDictPage, CompressedPage, Page};
@@ -8,26 +10,45 @@ use sluice_model::{Error, Result};
 use zstd::zstd_safe::CParameter;
 
 const LEVEL: i32 = 1;
-/// The table of earlier matches then fits in the processor's first cache, which that of the level does not.
-const HASH_LOG: u32 = 12;
+/// A smaller page is quick to compress either way, and says little of the next.
+const TRIAL_BYTES: usize = 128 << 10;
+
+/// The size of zstd's table of earlier matches, chosen for a column on its first large page.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Matches {
+    #[default]
+    Untried,
+    /// Words need the level's own.
+    Many,
+    /// Digits do nearly as well with one that fits in the processor's first cache, and that is much quicker.
+    Few,
+}
 
 pub(super) struct Compressor(zstd::bulk::Compressor<'static>);
 
 impl Compressor {
     pub fn new() -> Result<Self> {
-        let mut zstd = zstd::bulk::Compressor::new(LEVEL).map_err(Error::internal)?;
-        zstd.set_parameter(CParameter::HashLog(HASH_LOG)).map_err(Error::internal)?;
-        Ok(Self(zstd))
+        zstd::bulk::Compressor::new(LEVEL).map(Self).map_err(Error::internal)
     }
 
     /// Data pages must be of version 1, which compresses the levels together with the values.
-    pub fn chunk(&mut self, pages: impl Iterator<Item = Result<Page>>) -> Result<Chunk> {
-        let pages = pages.map(|page| self.page(page?)).collect::<Result<Vec<_>>>()?;
+    pub fn chunk(&mut self, pages: impl Iterator<Item = Result<Page>>, matches: &mut Matches) -> Result<Chunk> {
+        let pages = pages.map(|page| self.page(page?, matches)).collect::<Result<Vec<_>>>()?;
         Ok(Chunk { pages: pages.into_iter(), current: None })
     }
 
-    fn page(&mut self, page: Page) -> Result<CompressedPage> {
-        let mut pack = |bytes: &[u8]| self.0.compress(bytes).map(CowBuffer::Owned).map_err(Error::internal);
+    fn pack(&mut self, bytes: &[u8], matches: &mut Matches) -> io::Result<Vec<u8>> {
+        self.0.set_parameter(CParameter::HashLog(if *matches == Matches::Few { 12 } else { 0 }))?;
+        let packed = self.0.compress(bytes)?;
+        if *matches == Matches::Untried && bytes.len() >= TRIAL_BYTES {
+            let loses_little = self.pack(bytes, &mut Matches::Few)?.len() <= packed.len() + packed.len() / 12;
+            *matches = if loses_little { Matches::Few } else { Matches::Many };
+        }
+        Ok(packed)
+    }
+
+    fn page(&mut self, page: Page, matches: &mut Matches) -> Result<CompressedPage> {
+        let mut pack = |bytes: &[u8]| self.pack(bytes, matches).map(CowBuffer::Owned).map_err(Error::internal);
         Ok(match page {
             Page::Data(page) => {
                 let (header, size, packed) = (page.header().clone(), page.buffer().len(), pack(page.buffer())?);
@@ -61,5 +82,26 @@ impl FallibleStreamingIterator for Chunk {
 
     fn get(&self) -> Option<&CompressedPage> {
         self.current.as_ref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Compressor, Matches};
+
+    #[test]
+    fn words_keep_the_large_table_and_digits_take_the_small_one() {
+        let mut random = fastrand::Rng::with_seed(0);
+        let known: Vec<String> = (0..3_000).map(|_| (0..9).map(|_| random.lowercase()).collect()).collect();
+        let words: String = (0..30_000).map(|_| known[random.usize(..known.len())].as_str()).collect();
+        let digits: String = (0..300_000).map(|_| random.digit(10)).collect();
+        for (text, wanted) in [(&*words, Matches::Many), (&digits, Matches::Few), (&digits[..999], Matches::Untried)] {
+            let (mut compressor, mut matches) = (Compressor::new().unwrap(), Matches::default());
+            for _ in 0..2 {
+                let packed = compressor.pack(text.as_bytes(), &mut matches).unwrap();
+                assert_eq!(zstd::bulk::decompress(&packed, text.len()).unwrap(), text.as_bytes());
+                assert_eq!(matches, wanted);
+            }
+        }
     }
 }

@@ -20,7 +20,7 @@ use polars_parquet::write::{
 };
 use sluice_model::{ColumnStats, Error, Field, Layout, Result, Type, Value};
 
-use super::compress::{Chunk, Compressor};
+use super::compress::{Chunk, Compressor, Matches};
 use super::written::{Maps, describe, writable};
 use super::{dictionary, stats};
 use crate::Batch;
@@ -49,6 +49,7 @@ struct Column {
     shape: ParquetType,
     /// None for a nested column.
     stats: Option<ColumnStats>,
+    matches: Matches,
 }
 
 /// The file writer does not tell how much it has written.
@@ -84,7 +85,7 @@ impl Encoder {
             fields.push(describe(&field, Some(ids), Repetition::Optional, Maps::Annotated));
             let shape = describe(&field, Some(ids), Repetition::Optional, Maps::AsLists);
             let stats = (!field.ty.is_nested()).then(ColumnStats::default);
-            columns.push(Column { id: ids.id, ty: field.ty, shape, stats });
+            columns.push(Column { id: ids.id, ty: field.ty, shape, stats, matches: Matches::default() });
         }
         let size = Arc::new(AtomicUsize::new(0));
         let file = Counted { bytes: Vec::new(), size: size.clone() };
@@ -165,7 +166,7 @@ impl Column {
             }
             let pages = array_to_pages(leaf.as_ref(), ty, &levels, options, encoding).map_err(fault)?;
             let pages = pages.map(|page| Ok(with_bounds(page.map_err(fault)?, text_bounds.take())));
-            chunks.push(compressor.chunk(pages)?);
+            chunks.push(compressor.chunk(pages, &mut self.matches)?);
         }
         Ok(chunks)
     }
