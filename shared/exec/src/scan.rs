@@ -87,7 +87,7 @@ pub fn files(
     notices: &Rc<RefCell<Vec<String>>>,
 ) -> Batches<'static> {
     let shared = Rc::new((storage.clone(), source.clone(), needed.to_vec(), env.clone(), notices.clone()));
-    let admitted = |location: &Location| filters.admit_source(|at| from_folders(source, location, at, env.zone)?.ok());
+    let admitted = |location: &Location| filters.admit_source(|at| from_folders(source, location, env.zone)(at)?.ok());
     let locations: Vec<_> = files.iter().map(|file| file.location.clone()).filter(admitted).collect();
     Box::new(locations.into_iter().flat_map(move |location| {
         let shared = shared.clone();
@@ -136,11 +136,12 @@ pub struct SourceFile {
 
 impl SourceFile {
     pub fn open(source: &FileSource, info: &ObjectInfo, body: &Body, needed: &[bool], env: &Rc<Env>) -> Result<Self> {
+        let folder_value = from_folders(source, &info.location, env.zone);
         let (mut inner, mut inner_needed, mut columns) = (source.clone(), Vec::new(), Vec::new());
         inner.schema = SourceSchema::default();
         let fields = source.schema.data.iter().chain(&source.schema.partitions);
         for (at, field) in fields.enumerate() {
-            columns.push(match from_folders(source, &info.location, at, env.zone) {
+            columns.push(match folder_value(at) {
                 None => {
                     inner.schema.data.push(field.clone());
                     inner_needed.push(needed[at]);
@@ -196,12 +197,14 @@ impl SourceFile {
 }
 
 /// The value that a file's `key=value` folders give a column. None for one that does not come from them.
-fn from_folders(source: &FileSource, location: &Location, column: usize, zone: Zone) -> Option<Result<Value>> {
-    let SourceSchema { data, partitions } = &source.schema;
-    let field = data.iter().chain(partitions).nth(column)?;
-    let folder = source.partition_values(location).into_iter().rfind(|(key, _)| same_name(key, &field.name));
-    let text = folder.map(|(_, text)| text).or((column >= data.len()).then_some(None))?;
-    Some(cast_value(text.into(), &Type::String, &field.ty, CastMode::Ansi, zone))
+fn from_folders(source: &FileSource, location: &Location, zone: Zone) -> impl Fn(usize) -> Option<Result<Value>> {
+    let (SourceSchema { data, partitions }, folders) = (&source.schema, source.partition_values(location));
+    move |column| {
+        let field = data.iter().chain(partitions).nth(column)?;
+        let folder = folders.iter().rfind(|(key, _)| same_name(key, &field.name));
+        let text = folder.map(|(_, text)| text.clone()).or((column >= data.len()).then_some(None))?;
+        Some(cast_value(text.into(), &Type::String, &field.ty, CastMode::Ansi, zone))
+    }
 }
 
 fn file_path(info: &ObjectInfo) -> String {
