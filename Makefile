@@ -67,7 +67,7 @@ functions: $(VENV)/installed
 
 # Runs the binaries in those very zips, with the template's environment and against its policies.
 test-functions: build functions
-	FUNCTION_ZIPS="$(CARGO_TARGET_DIR)/lambda/$(ARCHITECTURE)" $(VENV)/bin/pytest tests/test_infra_functions.py
+	FUNCTION_ZIPS="$(CARGO_TARGET_DIR)/lambda/$(ARCHITECTURE)" $(VENV)/bin/pytest tests/infra/test_infra_functions.py
 
 # make deploy PIPELINE=folder [STACK=name] [PARAMETERS='Name=value ...']: see docs/deploying.md.
 # SLUICE_BINARY and FUNCTION_ZIPS name binaries that are already built. With both, Rust is not needed.

@@ -11,8 +11,10 @@ from harness.pipelines import sales
 from harness.project import summary_line
 from record_stored import BUCKET, restore
 
+ARCHIVES = sorted((Path(__file__).parents[1] / "stored").iterdir())
 
-@pytest.mark.parametrize("archive", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda path: path.stem)
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.stem)
 def test_a_stored_pipeline_goes_on(tmp_path, archive):
     with start_aws() as aws, CloudProject(tmp_path / "project", aws, BUCKET) as cloud:
         restore(cloud, archive)

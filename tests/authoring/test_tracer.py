@@ -16,7 +16,7 @@ import pytest
 Json = dict[str, Any]
 Peer = Callable[[Json], Json]
 
-TRACER = Path(__file__).resolve().parents[1] / "cli" / "tracer"
+TRACER = Path(__file__).resolve().parents[2] / "cli" / "tracer"
 # One line, so that a test's own code starts at line 2.
 PRELUDE = (
     "import datetime, decimal, functools; from pyspark import pipelines as dp; "
