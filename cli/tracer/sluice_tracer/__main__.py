@@ -27,12 +27,17 @@ def main() -> None:
         time_zone.adopt(request["time_zone"])
         requirement.import_pyspark()
 
-        from .project import trace
-
-        answer = {"done": trace(request, channel)}
+        from .project import answer
     except errors.REPORTED as error:
-        answer = {"error": errors.describe(error)}
-    channel.send(answer)
+        channel.send({"error": errors.describe(error)})
+        return
+
+    if request.get("packaging"):
+        from .frozen import checked_answer
+
+        channel.send(checked_answer(lambda: answer(request, channel)))
+    else:
+        channel.send(answer(request, channel))
 
 
 if __name__ == "__main__":

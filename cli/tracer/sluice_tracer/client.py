@@ -41,14 +41,14 @@ class Client:
         pass
 
     def schema(self, plan: LogicalPlan) -> DataType:
-        return _parse_datatype_json_value(self._registry.analyze(plan)["schema"])
+        return _parse_datatype_json_value(self._registry.analyze(plan, columns=True)["schema"])
 
     def _analyze(self, method: str, **arguments: Any) -> SimpleNamespace:
         match method:
             case "spark_version":
                 return SimpleNamespace(spark_version=pyspark.__version__)
             case "is_streaming":
-                reply = self._registry.analyze(arguments["plan"])
+                reply = self._registry.analyze(arguments["plan"], columns=False)
                 return SimpleNamespace(is_streaming=reply["streaming"])
             case "ddl_parse":
                 reply = checked(self._channel.ask({"ddl": arguments["ddl_string"]}))

@@ -8,14 +8,21 @@ import warnings
 from pyspark.pipelines.block_session_mutations import block_session_mutations
 from pyspark.pipelines.graph_element_registry import graph_element_registration_context
 
-from . import databricks, location, nodes, refusals, seeds, session
+from . import databricks, errors, location, nodes, refusals, seeds, session
 from .channel import Channel, Json
 from .client import Client
 from .registry import Registry
 from .settings import Settings
 
 
-def trace(request: Json, channel: Channel) -> Json:
+def answer(request: Json, channel: Channel) -> Json:
+    try:
+        return {"done": _trace(request, channel)}
+    except errors.REPORTED as error:
+        return {"error": errors.describe(error)}
+
+
+def _trace(request: Json, channel: Channel) -> Json:
     sys.dont_write_bytecode = True
     os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 

@@ -133,15 +133,18 @@ class Registry(GraphElementRegistry):
         for entry in self._flows:
             self._run_again(entry)
 
-    def analyze(self, node: LogicalPlan) -> Json:
-        """The CLI's answer about a plan: its schema, and whether it streams."""
+    def analyze(self, node: LogicalPlan, *, columns: bool) -> Json:
+        """The CLI's answer about a plan: its schema, and whether it streams.
+
+        `columns` tells the CLI that the user's code sees the schema, and so may depend on it.
+        """
         if self._running and not self._second_runs:
             entry = self._running[-1]
             entry.bindings = entry.bindings or Bindings(entry.flow.func)
             raise _Postponed
         plan = flatten(node, location.caller())
         while True:
-            reply = self._channel.ask({"analyze": plan, "definitions": self.definitions()})
+            reply = self._channel.ask({"analyze": plan, "columns": columns, "definitions": self.definitions()})
             if "needs" not in reply:
                 return checked(reply)
             needed = [self._flows[index] for index in reply["needs"]]
