@@ -11,8 +11,10 @@ use sluice_model::{
 };
 use sluice_planner::{Definitions, Home, Lookup, plan_query};
 
-use crate::engine::types;
-use crate::{Batch, Engine, Storage, scan};
+use crate::array::Batch;
+use crate::io::{Storage, scan};
+use crate::jobs::Engine;
+use crate::jobs::engine::types;
 
 #[derive(Default)]
 pub struct Memory {

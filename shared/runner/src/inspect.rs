@@ -7,8 +7,8 @@ use sluice_model::{
 };
 use sluice_tables::Table;
 
-use crate::edits::belongs;
-use crate::progress::{Progress, Published};
+use crate::state::edits::belongs;
+use crate::state::progress::{Progress, Published};
 use crate::{Runner, together};
 
 /// So many recent runs are searched for a dataset's last error.

@@ -3,29 +3,13 @@
 //! The CLI, the functions and the simulation all run this code. It knows neither Polars nor AWS, and has no clock of
 //! its own. `docs/guarantees.md` describes the protocol.
 
-mod blame;
-mod compaction;
-mod corrections;
-mod draft;
-mod edits;
-mod full_refresh;
-mod history;
 mod ingest;
 mod inspect;
-mod pass;
-mod progress;
-mod publish;
-mod quarantine;
-mod readers;
-mod replay;
-mod report;
-mod risks;
-mod selection;
-mod sinks;
-mod stream;
-mod sweep;
+mod rebuild;
+mod refresh;
+mod stage;
+mod state;
 mod upkeep;
-mod view;
 mod waking;
 
 use std::cell::RefCell;
@@ -42,12 +26,12 @@ use sluice_model::{
 };
 use sluice_tables::Tables;
 
-pub use history::{RunRecord, UpdateRecord};
-pub use ingest::Arrival;
+pub use ingest::load::Arrival;
+pub use ingest::quarantine::FileRecord;
+pub use ingest::sweep::list_source;
 pub use inspect::{Effect, Preview, Status};
-pub use quarantine::FileRecord;
-pub use report::{FileOutcome, Ingested, Outcome, Report, Update};
-pub use sweep::list_source;
+pub use state::history::{RunRecord, UpdateRecord};
+pub use state::report::{FileOutcome, Ingested, Outcome, Report, Update};
 pub use upkeep::Upkeep;
 
 /// How many requests to the services are made at once.

@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use sluice_ledger::{HOUR, Receipt, Stored, Write, encode};
 use sluice_model::{Dataset, Location, Pipeline, Result};
 
-use crate::pass::Pass;
-use crate::progress::{Progress, Published};
-use crate::selection::Selection;
+use crate::refresh::pass::Pass;
+use crate::refresh::selection::Selection;
+use crate::state::progress::{Progress, Published};
 use crate::{Report, Runner};
 
 /// A younger file may belong to a commit that is still under way.

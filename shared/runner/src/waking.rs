@@ -7,8 +7,8 @@ use futures::future::{Either, select};
 use sluice_ledger::{Lease, SECOND};
 use sluice_model::{Control, ErrorKind, Result};
 
-use crate::selection::Selection;
-use crate::sweep::Occasion;
+use crate::ingest::sweep::Occasion;
+use crate::refresh::selection::Selection;
 use crate::{Activity, Report, Runner, TRIES, Upkeep};
 
 /// While files keep arriving, the pause between passes doubles from the first to the last.

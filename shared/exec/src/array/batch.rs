@@ -1,0 +1,112 @@
+//! Some rows, column by column.
+
+use polars::prelude::{BooleanChunked, DataType, IdxCa, IdxSize, PlSmallStr, Series};
+use sluice_model::{Result, Type, Value};
+
+use crate::array::column::{self, fault};
+
+/// A column that nothing reads is a series of the null type, whatever its own type is.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub columns: Vec<Series>,
+    pub height: usize,
+}
+
+pub type Batches<'a> = Box<dyn Iterator<Item = Result<Batch>> + 'a>;
+
+/// How many rows an operator that makes rows puts in one batch.
+pub const BATCH_ROWS: usize = 65_536;
+
+pub fn unread(height: usize) -> Series {
+    Series::new_null(PlSmallStr::EMPTY, height)
+}
+
+impl Batch {
+    pub fn from_rows(rows: &[Vec<Value>], types: &[Type]) -> Result<Self> {
+        let columns = types.iter().enumerate().map(|(at, ty)| column::series(rows.iter().map(|row| &row[at]), ty));
+        Ok(Self { columns: columns.collect::<Result<_>>()?, height: rows.len() })
+    }
+
+    pub fn rows(&self, types: &[Type]) -> Result<Vec<Vec<Value>>> {
+        let mut rows = vec![Vec::with_capacity(types.len()); self.height];
+        for (series, ty) in self.columns.iter().zip(types) {
+            rows.iter_mut().zip(column::values(series, ty)?).for_each(|(row, value)| row.push(value));
+        }
+        Ok(rows)
+    }
+
+    pub fn nulls(types: &[Type], height: usize) -> Self {
+        Self { columns: types.iter().map(|ty| column::nulls(ty, height)).collect(), height }
+    }
+
+    /// One batch of all the rows.
+    pub fn concat(batches: impl IntoIterator<Item = Result<Batch>>, types: &[Type]) -> Result<Self> {
+        let mut all: Option<Batch> = None;
+        for batch in batches {
+            match (&mut all, batch?) {
+                (_, batch) if batch.height == 0 => {}
+                (None, batch) => all = Some(batch),
+                (Some(all), batch) => {
+                    all.height += batch.height;
+                    for (series, more) in all.columns.iter_mut().zip(batch.columns) {
+                        // Two branches of a union may differ in whether they made a column that nothing reads.
+                        match series.dtype() == &DataType::Null || more.dtype() == &DataType::Null {
+                            true => *series = unread(all.height),
+                            false => drop(series.append(&more).map_err(fault)?),
+                        }
+                    }
+                }
+            }
+        }
+        let all = all.unwrap_or_else(|| Self::nulls(types, 0));
+        all.map(all.height, |series| Ok(series.rechunk()))
+    }
+
+    fn map(&self, height: usize, change: impl Fn(&Series) -> Result<Series>) -> Result<Self> {
+        let changed =
+            |series: &Series| if series.dtype() == &DataType::Null { Ok(unread(height)) } else { change(series) };
+        Ok(Self { columns: self.columns.iter().map(changed).collect::<Result<_>>()?, height })
+    }
+
+    /// Null counts as false.
+    pub fn filter(&self, mask: &BooleanChunked) -> Result<Self> {
+        match mask.num_trues() {
+            height if height == self.height => Ok(self.clone()),
+            height => self.map(height, |series| series.filter(mask).map_err(fault)),
+        }
+    }
+
+    pub fn take(&self, rows: &[usize]) -> Result<Self> {
+        let rows = IdxCa::from_vec(PlSmallStr::EMPTY, rows.iter().map(|row| *row as IdxSize).collect());
+        self.map(rows.len(), |series| series.take(&rows).map_err(fault))
+    }
+
+    pub fn slice(&self, start: usize, length: usize) -> Self {
+        let height = length.min(self.height.saturating_sub(start));
+        Self { columns: self.columns.iter().map(|series| series.slice(start as i64, height)).collect(), height }
+    }
+
+    pub fn select(&self, columns: &[usize]) -> Self {
+        Self { columns: columns.iter().map(|at| self.columns[*at].clone()).collect(), height: self.height }
+    }
+
+    /// Lets go of the columns that are not needed.
+    pub fn only(mut self, needed: &[bool]) -> Self {
+        let dropped = unread(self.height);
+        self.columns
+            .iter_mut()
+            .zip(needed)
+            .filter(|(_, needed)| !**needed)
+            .for_each(|(series, _)| *series = dropped.clone());
+        self
+    }
+
+    pub fn beside(mut self, other: Batch) -> Self {
+        self.columns.extend(other.columns);
+        self
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(Series::estimated_size).sum()
+    }
+}

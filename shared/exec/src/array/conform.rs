@@ -1,0 +1,80 @@
+//! Matches columns, and the fields inside them, by name.
+
+use sluice_builtins::cast_value;
+use sluice_model::{CastMode, Error, Field, Result, Type, Value, Zone, find_field, widened};
+
+use crate::array::batch::unread;
+use crate::array::{Batch, column};
+
+/// Gives rows of one list of columns as rows of another. What is missing is null.
+#[derive(Clone)]
+pub struct Conform {
+    from: Vec<Field>,
+    to: Vec<Field>,
+    sources: Vec<Option<usize>>,
+}
+
+impl Conform {
+    pub fn new(from: &[Field], to: &[Field]) -> Result<Self> {
+        let sources = match from.iter().map(|field| &field.name).eq(to.iter().map(|field| &field.name)) {
+            true => (0..to.len()).map(Some).collect(),
+            false => to.iter().map(|field| find_field(from, &field.name)).collect::<Vec<_>>(),
+        };
+        for (field, source) in to.iter().zip(&sources) {
+            if let Some(Err(change)) = source.map(|at| widened(&from[at..=at], std::slice::from_ref(field))) {
+                return Err(Error::new("INCOMPATIBLE_SCHEMA_CHANGE", format!("stored rows cannot change {change}"))
+                    .advise(
+                        "Refresh the table that holds them first, with --full-refresh if it is a streaming table.",
+                    ));
+            }
+        }
+        Ok(Self { from: from.to_vec(), to: to.to_vec(), sources })
+    }
+
+    /// Which of the original columns the needed ones come from.
+    pub fn needed(&self, needed: &[bool]) -> Vec<bool> {
+        let mut below = vec![false; self.from.len()];
+        self.sources
+            .iter()
+            .zip(needed)
+            .filter_map(|(source, needed)| source.filter(|_| *needed))
+            .for_each(|at| below[at] = true);
+        below
+    }
+
+    pub fn apply(&self, batch: &Batch) -> Result<Batch> {
+        let column = |(to, source): (&Field, &Option<usize>)| {
+            let Some((series, from)) = source.map(|at| (&batch.columns[at], &self.from[at].ty)) else {
+                return Ok(column::nulls(&to.ty, batch.height));
+            };
+            if series.dtype().is_null() {
+                return Ok(unread(batch.height));
+            }
+            if *from == to.ty || from.stored() == to.ty {
+                return Ok(series.clone());
+            }
+            let values = column::values(series, from)?.into_iter().map(|value| convert(value, from, &to.ty));
+            column::series(&values.collect::<Result<Vec<_>>>()?, &to.ty)
+        };
+        Ok(Batch {
+            columns: self.to.iter().zip(&self.sources).map(column).collect::<Result<_>>()?,
+            height: batch.height,
+        })
+    }
+}
+
+fn convert(value: Value, from: &Type, to: &Type) -> Result<Value> {
+    match (from, to) {
+        _ if value.is_null() => Ok(value),
+        (Type::Struct(from), Type::Struct(to)) => {
+            let field =
+                |to: &Field| find_field(from, &to.name).map(|at| convert(value.item(at).clone(), &from[at].ty, &to.ty));
+            to.iter().map(|to| field(to).unwrap_or(Ok(Value::Null))).collect()
+        }
+        _ if to.is_nested() => {
+            let (from, to) = (from.element(), to.element());
+            value.list().iter().map(|item| convert(item.clone(), &from, &to)).collect()
+        }
+        _ => cast_value(value, from, to, CastMode::Ansi, Zone::UTC),
+    }
+}

@@ -1,0 +1,9 @@
+//! Rows in memory: batches of Polars' columns, and the values inside them.
+
+pub mod batch;
+pub mod column;
+pub mod conform;
+pub mod prefix;
+pub mod strings;
+
+pub use batch::{Batch, Batches};

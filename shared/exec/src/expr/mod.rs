@@ -1,0 +1,4 @@
+//! Expressions over whole columns. What has no kernel here is evaluated row by row, by `sluice_builtins`.
+
+pub mod cast_cache;
+pub mod kernels;

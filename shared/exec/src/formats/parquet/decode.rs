@@ -1,0 +1,156 @@
+//! Reads a Parquet file one row group at a time.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::Cursor;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use bytes::Bytes;
+use polars::prelude::{PlSmallStr, Series};
+use polars_arrow::array::new_empty_array;
+use polars_parquet::read::{
+    BasicDecompressor, FileMetadata, Filter, PageReader, RowGroupMetadata, column_iter_to_arrays, read_metadata,
+};
+use sluice_model::{Error, Field, FieldIds, Layout, Result, Value};
+
+use super::adapt::adapt;
+use super::stored::Stored;
+use crate::array::Batch;
+use crate::array::column::{fault, from_array, nulls, repeat};
+
+/// Gives one series for each column asked for; those that are not needed have the dtype `Null`.
+pub struct Decoder {
+    bytes: Bytes,
+    groups: std::vec::IntoIter<RowGroupMetadata>,
+    columns: Vec<(Field, Source)>,
+}
+
+enum Source {
+    Unneeded,
+    Constant(Value),
+    File(Box<Chunks>),
+}
+
+/// A top-level field of the file.
+struct Chunks {
+    stored: Stored,
+    /// Its positions among the chunks of a row group.
+    leaves: Range<usize>,
+    ids: Option<FieldIds>,
+}
+
+/// Spark's types for a file.
+pub fn schema(bytes: &Bytes) -> Result<Vec<Field>> {
+    let field = |stored: Stored| match stored.has_foreign() {
+        true => Err(Error::unsupported(format!("the Parquet type of the column `{}`", stored.name))
+            .advise("Declare a schema without that column.")),
+        false => Ok(Field::new(stored.name, stored.ty)),
+    };
+    guarded(|| Stored::all(footer(bytes)?.schema().fields()).into_iter().map(field).collect())
+}
+
+impl Decoder {
+    /// For a table's files. A field that the file lacks takes its value from `constants`, or is null.
+    pub fn by_id(bytes: Bytes, layout: &Layout, needed: &[bool], constants: &BTreeMap<i32, Value>) -> Result<Self> {
+        guarded(|| Self::open(bytes, &layout.columns, &layout.ids, needed, constants))
+    }
+
+    /// For source files.
+    pub fn by_name(bytes: Bytes, columns: &[Field], needed: &[bool]) -> Result<Self> {
+        guarded(|| Self::open(bytes, columns, &[], needed, &BTreeMap::new()))
+    }
+
+    pub fn groups_left(&self) -> usize {
+        self.groups.len()
+    }
+
+    fn open(
+        bytes: Bytes,
+        fields: &[Field],
+        ids: &[FieldIds],
+        needed: &[bool],
+        constants: &BTreeMap<i32, Value>,
+    ) -> Result<Self> {
+        let footer = footer(&bytes)?;
+        let all = Stored::all(footer.schema().fields());
+        let mut columns = Vec::new();
+        for (at, field) in fields.iter().enumerate() {
+            let ids = ids.get(at);
+            let source = if needed.get(at) == Some(&false) {
+                Source::Unneeded
+            } else if let Some(found) = Stored::find(&all, &field.name, ids)? {
+                let (stored, first) = (all[found].clone(), all[..found].iter().map(Stored::leaves).sum::<usize>());
+                // A type that does not fit is refused before any row is read.
+                adapt(new_empty_array(stored.arrow.dtype.clone()).as_ref(), &stored, &field.ty, ids, &field.name)?;
+                Source::File(Box::new(Chunks { leaves: first..first + stored.leaves(), stored, ids: ids.cloned() }))
+            } else {
+                Source::Constant(ids.and_then(|ids| constants.get(&ids.id)).cloned().unwrap_or_default())
+            };
+            columns.push((field.clone(), source));
+        }
+        Ok(Self { bytes, groups: footer.row_groups.into_iter(), columns })
+    }
+
+    fn batch(&self, group: &RowGroupMetadata) -> Result<Batch> {
+        let height = group.num_rows();
+        // Memory is reserved by this count, so it must be believable first.
+        let counted = i64::from(i32::try_from(height).map_err(|_| corrupt("a row group has too many rows"))?);
+        if group.parquet_columns().iter().any(|chunk| chunk.num_values() < counted) {
+            return Err(corrupt("a column has fewer values than its row group has rows"));
+        }
+        let columns = self.columns.iter().map(|(field, source)| match source {
+            Source::Unneeded => Ok(Series::new_null(PlSmallStr::EMPTY, height)),
+            Source::Constant(value) => repeat(value, &field.ty, height),
+            Source::File(chunks) => self.column(group, chunks, field),
+        });
+        Ok(Batch { columns: columns.collect::<Result<_>>()?, height })
+    }
+
+    fn column(&self, group: &RowGroupMetadata, chunks: &Chunks, field: &Field) -> Result<Series> {
+        let (mut pages, mut types) = (Vec::new(), Vec::new());
+        for chunk in group.parquet_columns().get(chunks.leaves.clone()).ok_or_else(|| corrupt("a column is missing"))? {
+            let range = chunk.byte_range();
+            let bytes = self.bytes.get(range.start as usize..range.end as usize);
+            let bytes = bytes.ok_or_else(|| corrupt("a column lies outside the file"))?;
+            let reader = PageReader::new(Cursor::new(bytes.to_vec().into()), chunk, Vec::new(), usize::MAX);
+            pages.push(BasicDecompressor::new(reader, Vec::new()));
+            types.push(&chunk.descriptor().descriptor.primitive_type);
+        }
+        let rows = Some(Filter::new_limited(group.num_rows()));
+        let (arrays, _) = column_iter_to_arrays(pages, types, chunks.stored.arrow.clone(), rows).map_err(corrupt)?;
+        let mut parts = arrays.iter().map(|array| {
+            from_array(adapt(array.as_ref(), &chunks.stored, &field.ty, chunks.ids.as_ref(), &field.name)?, &field.ty)
+        });
+        let mut series = parts.next().unwrap_or_else(|| Ok(nulls(&field.ty, 0)))?;
+        for part in parts {
+            series.append(&part?).map_err(fault)?;
+        }
+        if series.len() != group.num_rows() {
+            return Err(corrupt(format!("the column `{}` lacks rows", field.name)));
+        }
+        Ok(series.rechunk())
+    }
+}
+
+impl Iterator for Decoder {
+    type Item = Result<Batch>;
+
+    fn next(&mut self) -> Option<Result<Batch>> {
+        let group = self.groups.find(|group| group.num_rows() > 0)?;
+        Some(guarded(|| self.batch(&group)))
+    }
+}
+
+fn footer(bytes: &[u8]) -> Result<FileMetadata> {
+    read_metadata(&mut Cursor::new(bytes)).map_err(corrupt)
+}
+
+fn corrupt(reason: impl Display) -> Error {
+    Error::new("FAILED_READ_FILE", format!("the file is not valid Parquet: {reason}"))
+}
+
+/// The library panics on some damaged files.
+fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(corrupt("its contents cannot be decoded")))
+}

@@ -1,0 +1,147 @@
+//! Files that are written and read back.
+
+use std::collections::BTreeMap;
+use std::io::Cursor;
+
+use bytes::Bytes;
+use polars_parquet::read::read_metadata;
+use sluice_model::{ErrorKind, Field, Layout, Type, Value};
+
+use super::encode::Encoded;
+use super::{Decoder, Encoder, schema};
+use crate::array::Batch;
+use crate::array::column::{series, values};
+
+fn list<const N: usize>(items: [Value; N]) -> Value {
+    Value::List(items.into())
+}
+
+/// Each type with three values.
+fn samples() -> Vec<(Type, [Value; 3])> {
+    let (null, int) = (|| Value::Null, Value::Int);
+    let ints = |ty: Type| (ty, [int(-7), null(), int(100)]);
+    let decimals = |precision: u8| {
+        let most = 10i128.pow(precision.into()) - 1;
+        (Type::Decimal(precision, 1), [Value::Decimal(-most), null(), Value::Decimal(most)])
+    };
+    let floats = |ty: Type| (ty, [Value::Float(f64::NAN), null(), Value::Float(1.5)]);
+    let point = Type::record([("x", Type::Decimal(20, 2)), ("tags", Type::array(Type::String)), ("no", Type::Null)]);
+    let a_point = || list([Value::Decimal(-5), list(["a".into(), null()]), null()]);
+    let entries = || list([Value::pair("a".into(), a_point()), Value::pair("b".into(), null())]);
+    let mut samples = vec![
+        (Type::Null, [null(), null(), null()]),
+        (Type::Boolean, [true.into(), null(), false.into()]),
+        (Type::String, ["".into(), null(), "é and more than twelve bytes".into()]),
+        (Type::Binary, [Value::Bytes(vec![0, 255]), null(), Value::Bytes(Vec::new())]),
+        (Type::Calendar, [list([int(1), int(2), int(3)]), null(), list([int(0), int(0), int(-1)])]),
+        (Type::Struct(Vec::new().into()), [list([]), null(), list([])]),
+        (Type::array(Type::array(Type::Int)), [list([list([int(1), null()]), null(), list([])]), null(), list([])]),
+        (Type::map(Type::String, point.clone()), [entries(), null(), list([])]),
+        (Type::map(Type::Int, Type::Boolean), [null(), null(), list([Value::pair(int(1), true.into())])]),
+        (Type::map(Type::Null, Type::Null), [list([]), null(), list([])]),
+        (point, [a_point(), null(), list([null(), null(), null()])]),
+    ];
+    samples.extend([Type::Byte, Type::Short, Type::Int, Type::Long, Type::Date].map(ints));
+    samples.extend([Type::Timestamp, Type::TimestampNtz, Type::YearMonth(0, 1), Type::DayTime(0, 3)].map(ints));
+    samples.extend([Type::Float, Type::Double].map(floats));
+    samples.extend((1..=38).map(decimals));
+    samples
+}
+
+fn write(layout: &Layout, columns: &[Vec<Value>]) -> Encoded {
+    let built = columns.iter().zip(&layout.columns).map(|(values, field)| series(values, &field.ty).unwrap());
+    let (built, height) = (built.collect::<Vec<_>>(), columns[0].len());
+    let mut encoder = Encoder::new(layout).unwrap();
+    for (start, height) in [(0, 1), (1, height - 1)] {
+        let columns = built.iter().map(|series| series.slice(start, height)).collect();
+        encoder.push(&Batch { columns, height }).unwrap();
+    }
+    assert!(encoder.bytes() > 0);
+    encoder.finish().unwrap()
+}
+
+fn read(decoder: Decoder, fields: &[Field]) -> Vec<Vec<Value>> {
+    let mut columns = vec![Vec::new(); fields.len()];
+    for batch in decoder {
+        for (at, series) in batch.unwrap().columns.iter().enumerate() {
+            columns[at].extend(values(series, &fields[at].ty).unwrap());
+        }
+    }
+    columns
+}
+
+#[test]
+fn every_type_comes_back() {
+    let named = |(at, (ty, values)): (usize, (Type, [Value; 3]))| (Field::new(format!("c{at}"), ty), values.to_vec());
+    let (fields, columns): (Vec<_>, Vec<_>) = samples().into_iter().enumerate().map(named).unzip();
+    let (layout, needed) = (Layout::fresh(&fields), vec![true; fields.len()]);
+    let bytes = Bytes::from(write(&layout, &columns).bytes);
+    assert_eq!(read(Decoder::by_id(bytes.clone(), &layout, &needed, &BTreeMap::new()).unwrap(), &fields), columns);
+    assert_eq!(read(Decoder::by_name(bytes.clone(), &fields, &needed).unwrap(), &fields), columns);
+    for (found, field) in schema(&bytes).unwrap().iter().zip(&layout.columns) {
+        let lacking = |ty: &Type| ty.is_interval() || matches!(ty, Type::Null | Type::Calendar);
+        let is_empty = field.ty.is_nested() && field.ty.children().is_empty();
+        assert!(found == field || field.ty.contains(&lacking) || is_empty, "{field:?}");
+    }
+}
+
+#[test]
+fn ids_follow_a_changed_layout() {
+    let before = Layout::fresh(&[Field::new("n", Type::Int), Field::new("s", Type::record([("a", Type::Float)]))]);
+    let file = write(&before, &[vec![1.into(), 2.into()], vec![list([0.5.into()]), Value::Null]]);
+    let wider = Type::record([("b", Type::Int), ("a", Type::Double)]);
+    let fields = [Field::new("day", Type::Date), Field::new("s", wider), Field::new("n", Type::Long)];
+    let mut after = Layout::numbered(&fields, &before, &mut 3);
+    after.columns[2].name = "renamed".to_owned();
+    let constants = BTreeMap::from([(after.ids[0].id, Value::Int(9))]);
+    let decoder = Decoder::by_id(file.bytes.into(), &after, &[true; 3], &constants).unwrap();
+    let records = vec![list([Value::Null, 0.5.into()]), Value::Null];
+    assert_eq!(read(decoder, &fields), [vec![Value::Int(9); 2], records, vec![Value::Int(1), Value::Int(2)]]);
+}
+
+#[test]
+fn bounds_hide_no_row() {
+    let layout =
+        Layout::fresh(&[Field::new("d", Type::Double), Field::new("s", Type::String), Field::new("b", Type::Binary)]);
+    let doubles = vec![Value::Float(f64::NAN), Value::Float(0.0), Value::Null];
+    let texts = vec![Value::from("a".repeat(20)), Value::from("é".repeat(20)), Value::Null];
+    let stats = write(&layout, &[doubles, texts, vec![Value::Bytes(vec![255; 17]); 3]]).stats;
+    assert_eq!((stats[&1].nulls, stats[&1].nans), (1, 1));
+    assert!(stats[&1].lower.float().is_sign_negative() && stats[&1].upper.float().is_sign_positive());
+    assert_eq!(stats[&2].lower.str(), "a".repeat(16));
+    assert_eq!(stats[&2].upper.str(), "é".repeat(15) + "ê");
+    assert!(stats[&3].upper.is_null());
+}
+
+#[test]
+fn the_footer_has_each_row_groups_own_bounds_of_strings() {
+    let mut random = fastrand::Rng::with_seed(0);
+    // These take several pages, and many of them tie in their first 16 bytes.
+    let mut text = || match random.u8(..10) {
+        0 => Value::Null,
+        1 => format!("{}\0", random.u32(..)).into(),
+        _ => format!("{}{}", "é".repeat(random.usize(..60)), random.u32(..)).into(),
+    };
+    let texts: Vec<Value> = ["z".into()].into_iter().chain((0..40_000).map(|_| text())).collect();
+    let file = write(&Layout::fresh(&[Field::new("s", Type::String)]), std::slice::from_ref(&texts));
+    let footer = read_metadata(&mut Cursor::new(file.bytes)).unwrap();
+    assert_eq!(footer.row_groups.len(), 2);
+    for (group, texts) in footer.row_groups.iter().zip([&texts[..1], &texts[1..]]) {
+        let found = group.parquet_columns()[0].statistics(&footer.footer_buf).unwrap().unwrap();
+        let present = || texts.iter().filter(|text| !text.is_null()).map(Value::bytes);
+        let found = found.expect_as_binary();
+        assert_eq!((found.min_value.as_deref(), found.max_value.as_deref()), (present().min(), present().max()));
+        assert_eq!(found.null_count, Some((texts.len() - present().count()) as i64));
+    }
+}
+
+#[test]
+fn bad_files_are_refused() {
+    let layout = Layout::fresh(&[Field::new("n", Type::Long)]);
+    let bytes = Bytes::from(write(&layout, &[vec![Value::Int(1), Value::Int(2)]]).bytes);
+    let error = Decoder::by_name(bytes.clone(), &[Field::new("N", Type::Int)], &[true]).err().unwrap();
+    assert_eq!(error.condition(), "PARQUET_COLUMN_DATA_TYPE_MISMATCH");
+    for end in 0..bytes.len() {
+        assert_eq!(schema(&bytes.slice(..end)).unwrap_err().kind(), ErrorKind::Invalid);
+    }
+}

@@ -1,0 +1,151 @@
+//! The engine's jobs: run a flow, rewrite files, export to a sink, answer a query.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use sluice_builtins::Env;
+use sluice_model::{
+    Error, ErrorKind, Feed, Field, Format, Input, Location, Moment, Plan, Produced, Result, Rows, RunJob, Sink, Target,
+    Type, Value, Zone,
+};
+
+use crate::array::{Batch, Batches};
+use crate::formats::output::{self, CsvStyle};
+use crate::io::skipping::Filters;
+use crate::io::writer::Writer;
+use crate::io::{Storage, scan};
+use crate::query::run::Run;
+
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) storage: Arc<dyn Storage>,
+}
+
+/// The result of a query.
+pub struct Answer {
+    pub columns: Vec<Field>,
+    pub zone: Zone,
+    batches: Vec<Batch>,
+}
+
+pub fn file_name(moment: Moment, place: usize) -> String {
+    format!("{:016x}{:016x}-{place}", moment.seed[0], moment.seed[1])
+}
+
+pub fn types(columns: &[Field]) -> Vec<Type> {
+    columns.iter().map(|column| column.ty.clone()).collect()
+}
+
+impl Engine {
+    pub fn new(storage: Arc<dyn Storage>) -> Self {
+        Self { storage }
+    }
+
+    /// A leaf with no feed has no rows.
+    pub(crate) fn leaves<'a>(
+        &'a self,
+        feeds: &'a [(Input, Feed)],
+        notices: &'a Rc<RefCell<Vec<String>>>,
+    ) -> impl Fn(&Input, &[bool], &Filters, &Rc<Env>) -> Result<Batches<'static>> + 'a {
+        move |input, needed, filters, env| match (input, feeds.iter().find(|(fed, _)| fed == input)) {
+            (_, None) => Ok(Box::new(std::iter::empty())),
+            (_, Some((_, Feed::Rows(rows)))) => {
+                scan::stored_where(&self.storage, rows, &input.columns(), needed, filters)
+            }
+            (Input::Files(source), Some((_, Feed::Files(files)))) => {
+                Ok(scan::files(&self.storage, source, files, needed, filters, env, notices))
+            }
+            _ => Err(Error::internal("a table is fed with source files")),
+        }
+    }
+
+    pub fn run(&self, job: &RunJob) -> Result<Produced> {
+        let notices = Rc::default();
+        let leaves = self.leaves(&job.feeds, &notices);
+        let run = Run::new(Rc::new(Env::new(job.flow.zone, job.moment.now, job.moment.seed[0])), &leaves);
+        match self.run_with_state(&run, job) {
+            // Spark raises nothing for an aggregate that nothing reads, so the plan that has no fold decides.
+            Err(error) if error.kind() == ErrorKind::Invalid && run.folds_unread.get() && !job.plan.streaming => {
+                self.run(&RunJob { plan: job.flow.plan.clone(), ..job.clone() })
+            }
+            outcome => {
+                let ((rows, state), violations) = (outcome?, run.env.violations.take());
+                Ok(Produced { rows, state, notices: notices.take(), violations, ..Produced::default() })
+            }
+        }
+    }
+
+    fn run_with_state(&self, run: &Run, job: &RunJob) -> Result<(Rows, Vec<Rows>)> {
+        let (batches, seen, partials) = (run.start(&job.plan)?, run.seen.take(), run.partials.take());
+        // Above a fold the rows are the whole view, so a DISTINCT there must not remember its keys.
+        if !partials.is_empty() {
+            self.recall_partials(&partials, job)?;
+            let rows = self.write(batches, &job.columns, &job.target, job.moment)?;
+            return Ok((rows, self.remember_partials(&partials, job)?));
+        }
+        let recalled = seen.iter().enumerate().map(|(at, seen)| self.recall(&mut seen.borrow_mut(), job.state.get(at)));
+        let known = recalled.collect::<Result<Vec<_>>>()?;
+        let rows = self.write(batches, &job.columns, &job.target, job.moment)?;
+        let state =
+            seen.iter().zip(known).enumerate().map(|(at, (seen, known))| self.remember(&seen.borrow(), known, at, job));
+        let state = state.collect::<Result<_>>()?;
+        Ok((rows, state))
+    }
+
+    pub(crate) fn write(
+        &self,
+        mut batches: Batches,
+        columns: &[Field],
+        target: &Target,
+        moment: Moment,
+    ) -> Result<Rows> {
+        let mut writer = Writer::new(&self.storage, columns, target, file_name(moment, 0))?;
+        batches.try_for_each(|batch| writer.push(batch?))?;
+        writer.finish()
+    }
+
+    /// Writes the same rows in another layout, or in fewer files.
+    pub fn rewrite(&self, rows: &[Rows], target: &Target, moment: Moment) -> Result<Rows> {
+        let columns = &target.layout.columns;
+        self.write(scan::stored(&self.storage, rows, columns, &vec![true; columns.len()])?, columns, target, moment)
+    }
+
+    pub fn export(&self, rows: Rows, sink: &Sink, zone: Zone, to: &Location) -> Result<()> {
+        let columns = rows.layout.columns.clone();
+        let batches =
+            scan::stored(&self.storage, &[rows], &columns, &vec![true; columns.len()])?.collect::<Result<Vec<_>>>()?;
+        let style = CsvStyle { header: sink.header, separator: sink.separator };
+        self.storage.put(to, output::write(sink.format, &columns, &batches, &style, &Env::new(zone, 0, 0))?.into())
+    }
+
+    pub fn query(
+        &self,
+        plan: &Plan,
+        columns: &[Field],
+        feeds: &[(Input, Feed)],
+        zone: Zone,
+        moment: Moment,
+    ) -> Result<Answer> {
+        let notices = Rc::default();
+        let leaves = self.leaves(feeds, &notices);
+        let run = Run::new(Rc::new(Env::new(zone, moment.now, moment.seed[0])), &leaves);
+        let batches = run
+            .start(plan)?
+            .filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.height == 0))
+            .collect::<Result<_>>()?;
+        Ok(Answer { columns: columns.to_vec(), zone, batches })
+    }
+}
+
+impl Answer {
+    pub fn rows(&self) -> Result<Vec<Vec<Value>>> {
+        let types = types(&self.columns);
+        Ok(self.batches.iter().map(|batch| batch.rows(&types)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    pub fn to_parquet(&self) -> Result<Vec<u8>> {
+        let style = CsvStyle { header: true, separator: b',' };
+        output::write(Format::Parquet, &self.columns, &self.batches, &style, &Env::new(self.zone, 0, 0))
+    }
+}

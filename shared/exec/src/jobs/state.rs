@@ -1,0 +1,124 @@
+//! Keeps what a flow's operators remember between runs, as Parquet files.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use sluice_model::{Error, Field, Layout, Result, Rows, RunJob, Target, Type};
+
+use crate::array::batch::BATCH_ROWS;
+use crate::array::column::Cells;
+use crate::array::{Batch, Batches};
+use crate::io::scan;
+use crate::io::writer::Writer;
+use crate::jobs::Engine;
+use crate::jobs::engine::{file_name, types};
+use crate::query::operators::distinct::Seen;
+use crate::query::run::pieces;
+
+/// Each run adds a file of its new keys, until there are this many. Then all are written as one again.
+const MAX_FILES: usize = 16;
+
+fn columns(types: &[Type]) -> Vec<Field> {
+    types.iter().enumerate().map(|(at, ty)| Field::new(format!("key_{at}"), ty.clone())).collect()
+}
+
+/// One of the tables that a fold stores.
+pub struct Partial {
+    columns: Vec<Field>,
+    before: Batches<'static>,
+    /// None until the fold has ended, and if its state is not worth storing.
+    pub after: Option<Batch>,
+}
+
+/// A struct's fields may share a name, and stored ones are matched by name.
+fn numbered(ty: &Type) -> Type {
+    let field = |(at, child): (usize, &Field)| Field::new(format!("field_{at}"), numbered(&child.ty));
+    ty.with_children(ty.children().iter().enumerate().map(field).collect())
+}
+
+impl Partial {
+    pub fn new(columns: Vec<Field>) -> Self {
+        let columns = columns.into_iter().map(|column| Field::new(column.name, numbered(&column.ty).stored()));
+        Self { columns: columns.collect(), before: Box::new(std::iter::empty()), after: None }
+    }
+
+    /// Passes on the columns and the height of each batch that the last run stored.
+    pub fn read(&mut self, mut take: impl FnMut(&[Cells], usize) -> Result<()>) -> Result<()> {
+        for batch in &mut self.before {
+            let batch = batch?;
+            let cells = batch.columns.iter().zip(&self.columns).map(|(series, column)| Cells::new(series, &column.ty));
+            take(&cells.collect::<Result<Vec<_>>>()?, batch.height)?;
+        }
+        Ok(())
+    }
+}
+
+impl Engine {
+    /// A plan that reads no stream is fed every row, so its folds start from nothing whatever state the job has.
+    pub(crate) fn recall_partials(&self, partials: &[Rc<RefCell<Partial>>], job: &RunJob) -> Result<()> {
+        if !job.plan.streaming {
+            return Ok(());
+        }
+        for (place, partial) in partials.iter().enumerate() {
+            let mut partial = partial.borrow_mut();
+            let fits = |state: &&Rows| job.state.len() == partials.len() && state.layout.columns == partial.columns;
+            let state = job.state.get(place).filter(fits).ok_or_else(|| {
+                Error::new("STATE_SCHEMA_NOT_COMPATIBLE", "the stored groups are not those of this view")
+                    .advise("Rebuild the view with `sluice run --full-refresh`.")
+            })?;
+            let (columns, all) = (&state.layout.columns, vec![true; partial.columns.len()]);
+            partial.before = scan::stored(&self.storage, std::slice::from_ref(state), columns, &all)?;
+        }
+        Ok(())
+    }
+
+    /// Stores all of the tables or none.
+    pub(crate) fn remember_partials(&self, partials: &[Rc<RefCell<Partial>>], job: &RunJob) -> Result<Vec<Rows>> {
+        let tables: Option<Vec<Batch>> = partials.iter().map(|partial| partial.borrow_mut().after.take()).collect();
+        let mut state = Vec::new();
+        for (partial, table) in partials.iter().zip(tables.unwrap_or_default()) {
+            let columns = partial.borrow().columns.clone();
+            let target = Target { layout: Layout::fresh(&columns), folder: job.state_folder.clone() };
+            let mut writer = Writer::new(&self.storage, &columns, &target, file_name(job.moment, state.len() + 1))?;
+            pieces(table).try_for_each(|batch| writer.push(batch?))?;
+            let mut rows = writer.finish()?;
+            rows.files.iter_mut().for_each(|file| file.stats.clear());
+            state.push(rows);
+        }
+        Ok(state)
+    }
+
+    /// Gives the number of keys that were known.
+    pub(crate) fn recall(&self, seen: &mut Seen, state: Option<&Rows>) -> Result<usize> {
+        let Some(state) = state else { return Ok(0) };
+        let columns = columns(&seen.types);
+        if state.layout.columns.len() != columns.len()
+            || sluice_model::widened(&state.layout.columns, &columns).is_err()
+        {
+            return Err(Error::new(
+                "STATE_SCHEMA_NOT_COMPATIBLE",
+                "the keys of dropDuplicates or DISTINCT have changed",
+            )
+            .advise("Change them back, or rebuild the table with `sluice run --full-refresh`."));
+        }
+        for batch in scan::stored(&self.storage, std::slice::from_ref(state), &columns, &vec![true; columns.len()])? {
+            seen.keys.extend(batch?.rows(&seen.types)?);
+        }
+        Ok(seen.keys.len())
+    }
+
+    pub(crate) fn remember(&self, seen: &Seen, known: usize, place: usize, job: &RunJob) -> Result<Rows> {
+        let columns = columns(&seen.types);
+        let target = Target { layout: Layout::fresh(&columns), folder: job.state_folder.clone() };
+        let kept = job.state.get(place).filter(|state| state.files.len() < MAX_FILES && state.layout == target.layout);
+        let mut writer = Writer::new(&self.storage, &columns, &target, file_name(job.moment, place + 1))?;
+        let mut keys = seen.keys.iter().skip(if kept.is_some() { known } else { 0 }).cloned().peekable();
+        while keys.peek().is_some() {
+            writer.push(Batch::from_rows(&keys.by_ref().take(BATCH_ROWS).collect::<Vec<_>>(), &types(&columns))?)?;
+        }
+        let mut state = writer.finish()?;
+        state.files.iter_mut().for_each(|file| file.stats.clear());
+        state.files.splice(0..0, kept.iter().flat_map(|kept| kept.files.iter().cloned()));
+        Ok(state)
+    }
+}

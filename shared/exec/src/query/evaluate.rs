@@ -1,0 +1,132 @@
+//! Evaluates expressions over a batch.
+//!
+//! The interpreter defines the answer. A vectorised attempt evaluates more than Spark would, so where it raises, the
+//! interpreter decides whether that error is real.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use polars::prelude::{BooleanChunked, Series};
+use sluice_builtins::{Interpreter, Row};
+use sluice_model::{Expr, ExprKind, Result, Subquery, Type, Value};
+
+use crate::array::Batch;
+use crate::array::column::{self, Builder, Cells, fault};
+use crate::expr::cast_cache::Parsed;
+use crate::expr::kernels;
+use crate::query::run::Run;
+
+/// A run, with the parameters of the subquery that is being evaluated.
+#[derive(Clone)]
+pub struct Scope<'a> {
+    pub run: &'a Run<'a>,
+    pub parameters: Rc<[Value]>,
+}
+
+/// Random access to a batch's values.
+pub struct Table<'a> {
+    batch: &'a Batch,
+    types: &'a [Type],
+    cells: Vec<OnceCell<Result<Cells>>>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(batch: &'a Batch, types: &'a [Type]) -> Self {
+        Self { batch, types, cells: batch.columns.iter().map(|_| OnceCell::new()).collect() }
+    }
+
+    pub fn get(&self, column: usize, row: usize) -> Result<Value> {
+        match self.cells[column].get_or_init(|| Cells::new(&self.batch.columns[column], &self.types[column])) {
+            Ok(cells) => Ok(cells.get(row)),
+            Err(error) => Err(error.clone()),
+        }
+    }
+}
+
+struct Cursor<'a, 'b> {
+    scope: &'b Scope<'a>,
+    /// By column, for those that the expression reads.
+    cells: &'b [Option<Cells>],
+    row: usize,
+}
+
+impl Row for Cursor<'_, '_> {
+    fn column(&self, index: usize) -> Result<Value> {
+        Ok(self.cells[index].as_ref().map_or(Value::Null, |cells| cells.get(self.row)))
+    }
+
+    fn parameter(&self, index: usize) -> Result<Value> {
+        Ok(self.scope.parameters[index].clone())
+    }
+
+    fn subquery(&self, subquery: &Subquery, args: Vec<Value>) -> Result<Value> {
+        self.scope.subquery(subquery, args)
+    }
+}
+
+impl Scope<'_> {
+    pub fn evaluate(&self, expr: &Expr, batch: &Batch) -> Result<Series> {
+        self.evaluate_with(expr, batch, &Parsed::default())
+    }
+
+    /// `parsed` must be of the same rows as `batch`.
+    pub fn evaluate_with(&self, expr: &Expr, batch: &Batch, parsed: &Parsed) -> Result<Series> {
+        self.vectorised(expr, batch, parsed).or_else(|_| self.interpreted(expr, batch))
+    }
+
+    pub fn mask(&self, condition: &Expr, batch: &Batch) -> Result<BooleanChunked> {
+        self.evaluate(condition, batch)?.bool().cloned().map_err(fault)
+    }
+
+    pub fn cells<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>, batch: &Batch) -> Result<Vec<Cells>> {
+        exprs.into_iter().map(|expr| Cells::new(&self.evaluate(expr, batch)?, &expr.ty)).collect()
+    }
+
+    /// The value of an expression that reads no column.
+    pub fn constant(&self, expr: &Expr) -> Result<Value> {
+        Interpreter::new(&self.run.env).eval(expr, &Cursor { scope: self, cells: &[], row: 0 })
+    }
+
+    fn vectorised(&self, expr: &Expr, batch: &Batch, parsed: &Parsed) -> Result<Series> {
+        let compute = || {
+            kernels::apply(expr, &|child| self.vectorised(child, batch, parsed), batch.height, &self.run.env)
+                .unwrap_or_else(|| self.interpreted(expr, batch))
+        };
+        match &expr.kind {
+            _ if batch.height == 0 => Ok(column::nulls(&expr.ty, 0)),
+            ExprKind::Column(index) => Ok(batch.columns[*index].clone()),
+            ExprKind::Literal(value) => column::repeat(value, &expr.ty, batch.height),
+            _ => parsed.get_or(expr, compute),
+        }
+    }
+
+    fn interpreted(&self, expr: &Expr, batch: &Batch) -> Result<Series> {
+        let mut read = Vec::new();
+        expr.visit(&mut |part| read.extend(part.as_column().map(|at| (at, &part.ty))));
+        let mut cells: Vec<Option<Cells>> = Vec::new();
+        for (at, ty) in read {
+            cells.resize_with(cells.len().max(at + 1), || None);
+            if cells[at].is_none() {
+                cells[at] = Some(Cells::new(&batch.columns[at], ty)?);
+            }
+        }
+        let (mut interpreter, mut builder) = (Interpreter::new(&self.run.env), Builder::new(&expr.ty, batch.height));
+        for row in 0..batch.height {
+            builder.push(&interpreter.eval(expr, &Cursor { scope: self, cells: &cells, row })?);
+        }
+        builder.finish()
+    }
+}
+
+/// Fills `values` with one row of several columns.
+pub fn read_row(cells: &[Cells], row: usize, values: &mut Vec<Value>) {
+    values.clear();
+    values.extend(cells.iter().map(|cells| cells.get(row)));
+}
+
+/// Adds the columns that `exprs` read to `needed`.
+pub fn require<'e>(needed: &mut [bool], exprs: impl IntoIterator<Item = &'e Expr>) {
+    for expr in exprs {
+        expr.visit(&mut |part| part.as_column().into_iter().for_each(|at| needed[at] = true));
+    }
+}

@@ -1,0 +1,5 @@
+//! Executes a typed plan as a chain of iterators over batches.
+
+pub mod evaluate;
+pub mod operators;
+pub mod run;

@@ -1,0 +1,156 @@
+//! Hash aggregation. Groups come out in the order of their first rows.
+//!
+//! A fold goes on from the groups of its last run. It stores one table with a row for each group, in order: the keys,
+//! then the state of each call. After that comes a table for each `DISTINCT` call, of the arguments that it has had.
+
+mod column;
+mod keys;
+#[cfg(test)]
+mod tests;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use sluice_model::{AggregateCall, Expr, Field, Node, Plan, Result};
+
+use self::column::{Column, distinct_fields, state_fields};
+use self::keys::KeySet;
+use crate::array::batch::unread;
+use crate::array::column::Cells;
+use crate::array::{Batch, Batches};
+use crate::jobs::state::Partial;
+use crate::query::evaluate::{Scope, require};
+use crate::query::run::{deferred, pieces};
+
+/// State with more rows than this, and than half of its input, costs as much to read as the input does.
+const SMALL_STATE: usize = 100_000;
+
+struct Groups<'a> {
+    exprs: &'a [Expr],
+    keys: KeySet,
+    /// None for a call that is not computed.
+    columns: Vec<Option<Column<'a>>>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn aggregate(
+        &self,
+        plan: &'a Plan,
+        keys: &'a [Expr],
+        calls: &'a [AggregateCall],
+        needed: &[bool],
+    ) -> Result<Batches<'a>> {
+        let (folds, needed) = (matches!(plan.node, Node::Fold { .. }), needed[keys.len()..].to_vec());
+        let start = |(call, needed): (&'a AggregateCall, &bool)| (folds || *needed).then(|| Column::new(call, folds));
+        let columns: Vec<_> = calls.iter().zip(&needed).map(start).collect();
+        let mut below = vec![false; plan.inputs[0].types.len()];
+        require(
+            &mut below,
+            keys.iter().chain(columns.iter().flatten().flat_map(|c| c.call.args.iter().chain(&c.call.filter))),
+        );
+        let partials = if folds { partials(keys, calls)? } else { Vec::new() };
+        self.run.partials.borrow_mut().extend(partials.iter().cloned());
+        if folds && needed.contains(&false) {
+            self.run.folds_unread.set(true);
+        }
+        let (scope, input) = (self.clone(), self.execute(&plan.inputs[0], below)?);
+        let mut groups = Groups { exprs: keys, keys: KeySet::new(keys.iter().map(|key| &key.ty)), columns };
+        Ok(deferred(move || {
+            groups.restore(&partials)?;
+            let (resumed, mut read) = (groups.size() > 0, 0);
+            if keys.is_empty() {
+                groups.assign(&[], 1)?;
+            }
+            for batch in input {
+                let batch = batch?;
+                read += batch.height;
+                groups.add(&scope, &batch)?;
+            }
+            let worth_storing = resumed || groups.size() <= SMALL_STATE.max(read / 2);
+            groups.finish(&needed, if worth_storing { &partials[..] } else { &partials[..0] }).map(pieces)
+        }))
+    }
+}
+
+/// The tables that a fold stores.
+fn partials(keys: &[Expr], calls: &[AggregateCall]) -> Result<Vec<Rc<RefCell<Partial>>>> {
+    let key = |(at, key): (usize, &Expr)| Field::new(format!("key_{at}"), key.ty.clone());
+    let mut groups: Vec<_> = keys.iter().enumerate().map(key).collect();
+    for (at, call) in calls.iter().enumerate() {
+        let named = |field: Field| Field::new(format!("{}_{at}_{}", call.function.name, field.name), field.ty);
+        groups.extend(state_fields(call)?.into_iter().map(named));
+    }
+    let tables = std::iter::once(groups).chain(calls.iter().filter(|call| call.distinct).map(distinct_fields));
+    Ok(tables.map(|columns| Rc::new(RefCell::new(Partial::new(columns)))).collect())
+}
+
+impl Groups<'_> {
+    /// How many rows the state has.
+    fn size(&self) -> usize {
+        let sets = self.columns.iter().flatten().filter_map(|column| column.distinct.as_ref());
+        self.keys.count() + sets.map(KeySet::count).sum::<usize>()
+    }
+
+    /// The group of each row.
+    fn assign(&mut self, keys: &[Cells], height: usize) -> Result<Vec<usize>> {
+        let (of_row, count) = (self.keys.number_all(keys, height), self.keys.count());
+        self.columns.iter_mut().flatten().try_for_each(|column| column.grow(count))?;
+        Ok(of_row)
+    }
+
+    fn add(&mut self, scope: &Scope, batch: &Batch) -> Result<()> {
+        let of_row = self.assign(&scope.cells(self.exprs, batch)?, batch.height)?;
+        for column in self.columns.iter_mut().flatten() {
+            let call = column.call;
+            match &call.filter {
+                Some(filter) => {
+                    let mask = scope.mask(filter, batch)?;
+                    let kept = of_row.iter().zip(mask.iter()).filter(|(_, kept)| *kept == Some(true));
+                    let kept: Vec<usize> = kept.map(|(group, _)| *group).collect();
+                    column.add(&scope.cells(&call.args, &batch.filter(&mask)?)?, &kept)?;
+                }
+                None => column.add(&scope.cells(&call.args, batch)?, &of_row)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn restore(&mut self, partials: &[Rc<RefCell<Partial>>]) -> Result<()> {
+        let Some((groups, sets)) = partials.split_first() else { return Ok(()) };
+        groups.borrow_mut().read(|cells, height| {
+            let (keys, mut rest) = cells.split_at(self.exprs.len());
+            let of_row = self.assign(keys, height)?;
+            for column in self.columns.iter_mut().flatten() {
+                let (own, others) = rest.split_at(state_fields(column.call)?.len());
+                column.restore(own, &of_row)?;
+                rest = others;
+            }
+            Ok(())
+        })?;
+        for (seen, set) in self.columns.iter_mut().flatten().filter_map(|column| column.distinct.as_mut()).zip(sets) {
+            set.borrow_mut().read(|cells, height| {
+                seen.number_all(cells, height);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Gives the result, and leaves the state in `partials` if there are any.
+    fn finish(self, needed: &[bool], partials: &[Rc<RefCell<Partial>>]) -> Result<Batch> {
+        let mut result = self.keys.finish()?;
+        let mut tables = vec![result.clone()];
+        for (column, needed) in self.columns.into_iter().zip(needed) {
+            result.columns.push(match &column {
+                Some(column) if *needed => column.results()?,
+                _ => unread(result.height),
+            });
+            if let Some(mut column) = column.filter(|_| !partials.is_empty()) {
+                tables[0].columns.extend(column.save()?);
+                tables.extend(column.distinct.map(KeySet::finish).transpose()?);
+            }
+        }
+        partials.iter().zip(tables).for_each(|(partial, table)| partial.borrow_mut().after = Some(table));
+        Ok(result)
+    }
+}

@@ -1,0 +1,48 @@
+//! Counts the rows that break each expectation, and keeps, drops or fails on them.
+
+use polars::prelude::BooleanChunked;
+use sluice_model::{Error, Expectation, OnViolation, Plan, Result};
+
+use crate::array::{Batch, Batches};
+use crate::query::evaluate::Scope;
+use crate::query::run::needed_below;
+
+impl<'a> Scope<'a> {
+    pub fn expect(&self, plan: &'a Plan, rules: &'a [Expectation], needed: Vec<bool>) -> Result<Batches<'a>> {
+        rules.iter().for_each(|rule| self.count_violations(rule, 0));
+        let (scope, batches) = (self.clone(), self.execute(&plan.inputs[0], needed_below(plan, &needed))?);
+        Ok(Box::new(batches.map(move |batch| Ok(scope.passing(rules, batch?)?.only(&needed)))))
+    }
+
+    /// Every rule sees every row, also those that another rule drops.
+    fn passing(&self, rules: &[Expectation], batch: Batch) -> Result<Batch> {
+        let mut kept: Option<BooleanChunked> = None;
+        for rule in rules {
+            let holds = self.mask(&rule.holds, &batch)?;
+            let broken = batch.height - holds.num_trues();
+            self.count_violations(rule, broken);
+            match rule.on_violation {
+                OnViolation::Fail if broken > 0 => {
+                    let message = format!("a row breaks the expectation `{}`", rule.name);
+                    return Err(Error::new("EXPECTATION_VIOLATED", message)
+                        .advise("Correct the row, or let the expectation drop or keep such rows."));
+                }
+                OnViolation::Drop if broken > 0 => {
+                    kept = Some(match kept {
+                        Some(kept) => holds & kept,
+                        None => holds,
+                    });
+                }
+                _ => {}
+            }
+        }
+        match kept {
+            Some(kept) => batch.filter(&kept),
+            None => Ok(batch),
+        }
+    }
+
+    fn count_violations(&self, rule: &Expectation, rows: usize) {
+        *self.run.env.violations.borrow_mut().entry(rule.name.clone()).or_default() += rows as u64;
+    }
+}

@@ -1,0 +1,130 @@
+//! Projections and filters.
+
+use std::cell::OnceCell;
+
+use sluice_builtins::{Interpreter, Row};
+use sluice_model::{Expr, Node, Plan, Result, Step, Subquery, Type, Value};
+
+use crate::array::batch::unread;
+use crate::array::column::{Builder, fault};
+use crate::array::{Batch, Batches};
+use crate::expr::cast_cache::Parsed;
+use crate::io::skipping::Filters;
+use crate::query::evaluate::{Scope, Table, require};
+
+struct Chain<'a> {
+    steps: Vec<&'a Step>,
+    types: &'a [Type],
+    /// The columns that the reader wants.
+    needed: Vec<bool>,
+    /// Those, and the ones that they and the filters are made of.
+    used: Vec<bool>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn steps(&self, plan: &'a Plan, needed: Vec<bool>, filters: Filters) -> Result<Batches<'a>> {
+        let (mut input, mut steps) = (plan, Vec::new());
+        while let Node::Steps(more) = &input.node {
+            steps.extend(more.iter().rev());
+            input = &input.inputs[0];
+        }
+        let (mut used, mut width) = (needed.clone(), needed.len());
+        for step in &steps {
+            width -= usize::from(matches!(step, Step::Compute(_)));
+            if matches!(step, Step::Keep(_)) || used[width] {
+                require(&mut used, [step.expr()]);
+            }
+        }
+        steps.reverse();
+        let batches = match self.looked_up(plan, input, &steps, &used[..width])? {
+            Some(batch) => Box::new(std::iter::once(Ok(batch))),
+            None => {
+                let own = steps.iter().filter(|step| matches!(step, Step::Keep(_))).map(|step| step.expr());
+                let filters = filters.and(own).moved(|at| (at < width).then_some(at));
+                self.execute_under(input, used[..width].to_vec(), filters)?
+            }
+        };
+        let (scope, chain) = (self.clone(), Chain { steps, types: &plan.types, needed, used });
+        Ok(Box::new(batches.map(move |batch| {
+            let batch = batch?;
+            scope.by_column(&chain, batch.clone()).or_else(|_| scope.by_row(&chain, &batch))
+        })))
+    }
+
+    fn by_column(&self, chain: &Chain, mut batch: Batch) -> Result<Batch> {
+        let parsed = Parsed::default();
+        for step in &chain.steps {
+            match step {
+                Step::Compute(expr) if chain.used[batch.columns.len()] => {
+                    batch.columns.push(self.evaluate_with(expr, &batch, &parsed)?)
+                }
+                Step::Compute(_) => batch.columns.push(unread(batch.height)),
+                Step::Keep(condition) => {
+                    let mask = self.evaluate_with(condition, &batch, &parsed)?;
+                    let mask = mask.bool().map_err(fault)?;
+                    parsed.filter(mask)?;
+                    batch = batch.filter(mask)?
+                }
+            }
+        }
+        Ok(batch.only(&chain.needed))
+    }
+
+    /// Computes a value only when a filter or the result asks for it, so a row that is dropped raises nothing.
+    fn by_row(&self, chain: &Chain, batch: &Batch) -> Result<Batch> {
+        let of_kind = |keep: bool| {
+            chain.steps.iter().filter(move |step| matches!(step, Step::Keep(_)) == keep).map(|step| step.expr())
+        };
+        let (computed, table): (Vec<_>, _) = (of_kind(false).collect(), Table::new(batch, chain.types));
+        let wanted = chain.types.iter().zip(&chain.needed);
+        let mut builders: Vec<_> = wanted.map(|(ty, needed)| needed.then(|| Builder::new(ty, batch.height))).collect();
+        let mut height = 0;
+        'rows: for row in 0..batch.height {
+            let values = computed.iter().map(|_| OnceCell::new()).collect();
+            let lazy =
+                LazyRow { scope: self, table: &table, row, first: batch.columns.len(), computed: &computed, values };
+            for condition in of_kind(true) {
+                if !Interpreter::new(&self.run.env).eval(condition, &lazy)?.is_true() {
+                    continue 'rows;
+                }
+            }
+            height += 1;
+            for (at, builder) in builders.iter_mut().enumerate() {
+                if let Some(builder) = builder {
+                    builder.push(&lazy.column(at)?);
+                }
+            }
+        }
+        let columns = builders.into_iter().map(|builder| builder.map_or_else(|| Ok(unread(height)), Builder::finish));
+        Ok(Batch { columns: columns.collect::<Result<_>>()?, height })
+    }
+}
+
+struct LazyRow<'a, 'b> {
+    scope: &'b Scope<'a>,
+    table: &'b Table<'b>,
+    row: usize,
+    /// The position of the first computed column.
+    first: usize,
+    computed: &'b [&'b Expr],
+    values: Vec<OnceCell<Result<Value>>>,
+}
+
+impl Row for LazyRow<'_, '_> {
+    fn column(&self, index: usize) -> Result<Value> {
+        match index.checked_sub(self.first) {
+            Some(at) => self.values[at]
+                .get_or_init(|| Interpreter::new(&self.scope.run.env).eval(self.computed[at], self))
+                .clone(),
+            None => self.table.get(index, self.row),
+        }
+    }
+
+    fn parameter(&self, index: usize) -> Result<Value> {
+        Ok(self.scope.parameters[index].clone())
+    }
+
+    fn subquery(&self, subquery: &Subquery, args: Vec<Value>) -> Result<Value> {
+        self.scope.subquery(subquery, args)
+    }
+}

@@ -1,0 +1,5 @@
+//! Starts a table again in a new generation.
+
+pub(crate) mod corrections;
+pub(crate) mod full_refresh;
+pub(crate) mod risks;

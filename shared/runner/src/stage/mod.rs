@@ -1,0 +1,3 @@
+//! Turns one source file into staged Parquet files.
+
+pub(crate) mod readers;
