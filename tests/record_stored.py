@@ -1,21 +1,24 @@
 """Records what this build stores, for test_stored_formats.py: `python tests/record_stored.py tests/stored/NAME.zip`.
 
-Add an archive with each new format version. Never record an existing one again.
+Add an archive with each new format version. A NAME that ends in `-unloaded` records `compact_and_unload`.
+Never record an existing one again.
 """
 
 import json
+import re
 import sys
 import tempfile
 import zipfile
 from pathlib import Path
 
 from harness.aws import start_aws
-from harness.cloud import CloudProject
+from harness.cloud import PREFIX, CloudProject
 from harness.loopback import dummy_environment
-from harness.pipelines import PYTHON_IMPORTS, medallion, sales
+from harness.pipelines import PYTHON_IMPORTS, bronze, medallion, sales
 
 BUCKET = "stored-shop"
 GLUE_FIELDS = ("Name", "Description", "TableType", "Parameters", "StorageDescriptor")
+SOURCE_TIME = re.compile(rf'"location":"s3://{BUCKET}/{PREFIX}/([^"]+)","size":\d+,"modified":(\d+)')
 
 MORE_SQL = """
 CREATE STREAMING TABLE large (CONSTRAINT big EXPECT (amount >= 10) ON VIOLATION DROP ROW) PARTITIONED BY (region)
@@ -56,6 +59,17 @@ def live(cloud):
     cloud.remove("input/queued.csv")
 
 
+def compact_and_unload(cloud):
+    """Unloads one of eight files, which are enough to have been compacted."""
+    cloud.define(bronze_sql=bronze())
+    cloud.upload_package()
+    for id in range(8):
+        cloud.drop(f"input/{id}.csv", sales(f"{id},north,1"))
+    cloud.run()
+    cloud.sluice("unload", "input/7.csv")
+    cloud.remove("input/7.csv")
+
+
 def save(cloud, path):
     tables = [{key: table[key] for key in GLUE_FIELDS if key in table} for table in cloud.glue_tables().values()]
     items = cloud.aws.dynamodb.scan(TableName=cloud.bucket, ConsistentRead=True)["Items"]
@@ -70,15 +84,21 @@ def restore(cloud, path):
     with zipfile.ZipFile(path) as archive:
         for table in json.loads(archive.read("glue.json")):
             cloud.aws.glue.create_table(DatabaseName=cloud.database, TableInput=table)
-        for item in json.loads(archive.read("dynamodb.json")):
+        items = json.loads(archive.read("dynamodb.json"))
+        for item in items:
             cloud.aws.dynamodb.put_item(TableName=cloud.bucket, Item=item)
         for name in archive.namelist():
             if name.startswith("s3/"):
                 cloud.drop(name.removeprefix("s3/"), archive.read(name))
+        # With a later time than the checkpoints know, a source file would count as delivered again.
+        for name, modified in SOURCE_TIME.findall("".join(item["value"]["S"] for item in items)):
+            if f"s3/{name}" in archive.namelist():
+                cloud.aws.backdate(cloud.bucket, cloud.key(name), int(modified))
 
 
 if __name__ == "__main__":
     with dummy_environment(), start_aws() as aws, tempfile.TemporaryDirectory() as scratch:
         project = CloudProject(Path(scratch, "project"), aws, BUCKET)
-        live(project)
+        scenario = compact_and_unload if Path(sys.argv[1]).stem.endswith("-unloaded") else live
+        scenario(project)
         save(project, sys.argv[1])

@@ -63,6 +63,21 @@ def test_late_events_revive_nothing_ties_go_to_the_later_row_and_views_follow(pr
     assert project.rows("gold") == [("Graz", 1), ("Lima", 1)]
 
 
+@pytest.mark.parametrize("layout", ["PARTITIONED BY (city)", "CLUSTER BY (city)"])
+def test_a_source_that_reorders_a_keys_rows_refuses_ties_that_differ(local, layout):
+    local.define(feed_sql=FEED.replace("bronze", f"bronze {layout}"), tables_sql=cdc("latest"))
+    load(local, ["1,Oslo,a,U,1", "1,Oslo,a,U,1"])
+    local.drop("input/tie.csv", changes("1,Rome,a,U,2", "1,Bern,a,U,2"))
+    assert "AMBIGUOUS_SEQUENCE" in local.refused("run")
+    assert local.rows("latest") == [(1, "Oslo", "a")]
+
+
+def test_a_source_that_is_partitioned_by_the_keys_gives_ties_to_the_later_row(local):
+    local.define(feed_sql=FEED.replace("bronze", "bronze PARTITIONED BY (id)"), tables_sql=cdc("latest"))
+    load(local, ["1,Rome,a,U,1", "2,Bern,a,U,1", "1,Bern,a,U,1", "2,Rome,a,U,1"])
+    assert local.rows("latest") == [(1, "Bern", "a"), (2, "Rome", "a")]
+
+
 def test_the_functions_splice_a_late_event_into_history(cloud):
     cloud.define(feed_sql=FEED, tables_sql=cdc("history", HISTORY))
     functions = cloud.deploy()

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from harness.functions import FunctionError
-from harness.pipelines import ORDERS_CSV, ORDERS_GOLD, medallion, sales
+from harness.pipelines import ORDERS_CSV, ORDERS_GOLD, PYTHON_IMPORTS, medallion, sales
 from harness.polling import eventually
 
 MANIFEST = "sluice-package.json"
@@ -85,3 +85,24 @@ def test_a_newer_format_version_is_refused_by_its_number(cloud):
     with pytest.raises(FunctionError, match="99"):
         cloud.deploy(newer).refresh({})
     assert cloud.glue_tables() == {}
+
+
+def define_constant(project, expression):
+    view = (
+        f"@dp.materialized_view\ndef marked():\n    return spark.range(1).select(F.lit({expression}).alias('mark'))\n"
+    )
+    project.define(marked_py=f"import datetime, os\n{PYTHON_IMPORTS}{view}")
+
+
+def test_the_time_of_packaging_is_not_packaged(local):
+    define_constant(local, "datetime.datetime.now()")
+    errors = local.refused("package")
+    assert "CLOCK_IN_PACKAGE" in errors and "marked.py" in errors
+    assert not (local.root / "pipeline.zip").exists()
+
+
+def test_a_secret_from_the_environment_is_neither_packaged_nor_shown(local):
+    define_constant(local, "os.environ['SHOP_API_TOKEN']")
+    errors = local.refused("package", env={"SHOP_API_TOKEN": "dummy-walnut-4821"})
+    assert "SECRET_IN_PACKAGE" in errors and "SHOP_API_TOKEN" in errors and "dummy-walnut-4821" not in errors
+    assert not (local.root / "pipeline.zip").exists()

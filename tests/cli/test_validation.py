@@ -1,5 +1,7 @@
 """What `dry-run` reports, before anything is written."""
 
+import resource
+
 import pytest
 
 from harness.pipelines import PYTHON_IMPORTS, bronze, medallion, sales
@@ -90,3 +92,11 @@ def test_a_source_that_contains_a_table_is_refused(cloud):
     cloud.define(bronze_sql=bronze("warehouse/"))
     assert "warehouse" in cloud.refused("run")
     assert cloud.glue_tables() == {}
+
+
+def test_a_query_that_doubles_forty_times_is_refused_before_it_is_expanded(local):
+    doubled = ", ".join(f"t{n + 1} AS (SELECT id FROM t{n} UNION ALL SELECT id FROM t{n})" for n in range(40))
+    local.define(huge_sql=f"CREATE MATERIALIZED VIEW huge AS WITH t0 AS (SELECT 1 AS id), {doubled} SELECT * FROM t40;")
+    check = local.start("dry-run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (10, 10)))
+    errors = check.communicate()[1]
+    assert check.returncode == 1 and "LIMIT_EXCEEDED" in errors, errors

@@ -141,10 +141,10 @@ def test_none_leaves_a_new_column_out_with_a_notice(local):
     assert local.rows("bronze") == [("1",), ("2",)]
 
 
-@pytest.mark.parametrize(("options", "wanted"), [({}, ["1"]), ({"allowOverwrites": "true"}, ["1", "2"])])
-def test_an_overwritten_file_is_read_again_only_if_allowed(local, options, wanted):
-    load(loading(local, **options), "a.csv", "id\n1\n")
-    load(local, "a.csv", "id\n2\n\n")
+@pytest.mark.parametrize(("allowed", "wanted"), [("false", ["1"]), ("true", ["1", "1", "2"])])
+def test_allow_overwrites_ignores_a_new_version_or_appends_it_whole(local, allowed, wanted):
+    load(loading(local, allowOverwrites=allowed), "a.csv", "id\n1\n")
+    load(local, "a.csv", "id\n1\n2\n")
     assert local.column("bronze", "id") == wanted
 
 

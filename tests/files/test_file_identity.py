@@ -26,8 +26,8 @@ def test_the_same_bytes_again_change_nothing_but_another_key_loads(project):
     assert project.column("bronze", "id") == [1, 1]
 
 
-def test_new_bytes_under_a_loaded_key_are_appended_with_a_notice(project):
-    summary = overwritten(project).run()
+def test_on_overwrite_append_adds_new_bytes_with_a_notice(project):
+    summary = overwritten(project, onOverwrite="append").run()
     assert project.column("bronze", "id") == [1, 2, 3]
     notices = {file["rows"]: file["notices"] for file in project.files("a.csv")}
     assert notices[1] == [] and notices[2][0] in summary

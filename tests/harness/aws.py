@@ -41,6 +41,9 @@ class Aws:
     def register_with_lake_formation(self, database, table):
         requests.post(f"{self.endpoint}/_lake_formation", json=[REGION, database, table], timeout=10).raise_for_status()
 
+    def backdate(self, bucket, key, microseconds):
+        requests.post(f"{self.endpoint}/_backdate", json=[bucket, key, microseconds], timeout=10).raise_for_status()
+
     @contextmanager
     def outage(self, matching):
         """Answers 503 to each request whose operation (`DynamoDB`, `UpdateTable`) or path contains `matching`."""

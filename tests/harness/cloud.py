@@ -51,6 +51,10 @@ class CloudProject(Project):
         put = self.aws.s3.put_object(Bucket=self.bucket, Key=self.key(name), Body=body)
         return events.created(self.bucket, self.key(name), len(body), put["ETag"], put.get("VersionId"))
 
+    def archive(self, name, content):
+        """Leaves an object as a lifecycle rule does: listed, but not to be read until it is restored."""
+        self.aws.s3.put_object(Bucket=self.bucket, Key=self.key(name), Body=as_bytes(content), StorageClass="GLACIER")
+
     def remove(self, name):
         self.aws.s3.delete_object(Bucket=self.bucket, Key=self.key(name))
         return events.removed(self.bucket, self.key(name))

@@ -1,5 +1,6 @@
 """What other tools do to a pipeline's tables and checkpoints."""
 
+import pyarrow as pa
 from pyiceberg.io.pyarrow import _dataframe_to_data_files
 from pyiceberg.table.snapshots import Operation, Summary
 from pyiceberg.table.update.snapshot import _OverwriteFiles
@@ -10,6 +11,10 @@ class Replace(_OverwriteFiles):
 
     def _summary(self, *args):
         return Summary(Operation.REPLACE, **super()._summary(*args).additional_properties)
+
+
+def append(table, *rows):
+    table.append(pa.Table.from_pylist(list(rows), table.schema().as_arrow()))
 
 
 def compact(table):

@@ -8,12 +8,14 @@ import json
 import logging
 import sys
 import threading
+from datetime import datetime, timedelta
 
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.core.exceptions import JsonRESTError
 from moto.glue.models import glue_backends
 from moto.glue.responses import GlueResponse
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from moto.s3.models import s3_backends
 from werkzeug.serving import make_server
 from werkzeug.test import run_wsgi_app
 from werkzeug.wrappers import Request, Response
@@ -37,6 +39,12 @@ def register_with_lake_formation(region, database, name):
     """Sets a field of GetTable's answer that no Glue call can set."""
     table = glue_backends[DEFAULT_ACCOUNT_ID][region].get_table(database, name)
     table.get_version(table.as_dict()["VersionId"])["IsRegisteredWithLakeFormation"] = True
+
+
+def backdate(bucket, key, microseconds):
+    """Sets an object's LastModified, which no S3 call can."""
+    stored = s3_backends[DEFAULT_ACCOUNT_ID]["aws"].get_object(bucket, key)
+    stored.last_modified = datetime(1970, 1, 1) + timedelta(microseconds=microseconds)
 
 
 def reads_weakly(operation, body):
@@ -80,6 +88,9 @@ class StrictMoto:
             return Response()
         if request.path == "/_lake_formation":
             register_with_lake_formation(*json.loads(body))
+            return Response()
+        if request.path == "/_backdate":
+            backdate(*json.loads(body))
             return Response()
         if self.outage and self.outage in target + request.path:
             return refusal(request, 503, "ServiceUnavailable", "The test has switched this off.")

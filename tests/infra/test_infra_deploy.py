@@ -180,7 +180,7 @@ def test_a_deployment_ends_by_saying_where_to_drop_and_what_to_query(local, scri
     assert status == 0, err
     assert "--stack-name sluice-orders-sql" in out and 'MemoryMb="4096"' in out
     assert f"s3://sluice-orders-sql-{ACCOUNT}-{REGION}/pipeline/input" in out
-    assert deploy.ON_OVERWRITE["append"] in out
+    assert deploy.ON_OVERWRITE["compare"] in out
     assert 'SELECT * FROM "sluice_orders_sql"."gold_sales"' in out
 
 

@@ -60,11 +60,16 @@ def test_a_full_refresh_applies_an_edit_to_old_rows(orders, name):
 
 
 @pytest.mark.parametrize("name", ["refresh-full-all", "glue-full-refresh-all"])
-def test_a_full_refresh_of_everything_starts_from_the_current_files(orders, name):
+def test_a_full_refresh_of_everything_needs_force_to_start_from_the_current_files(orders, name):
     orders.run()
     orders.remove("input/orders.csv")
     orders.drop("input/more.csv", ONE_ORDER)
-    send(orders, name)
+    functions = orders.deploy()
+    answer = functions.refresh(sample(name))
+    assert answer["ok"] is False and "LOADED_VERSION_LOST" in answer["errors"][0]
+    assert sizes(orders) == [7, 6, 3]
+    answer = functions.refresh({**sample(name), "force": True})
+    assert (answer["ok"], answer["errors"]) == (True, []), answer
     assert sizes(orders) == [1, 1, 1]
 
 

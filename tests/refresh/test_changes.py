@@ -64,8 +64,9 @@ def test_a_new_checkpoint_table_loads_nothing_twice(cloud):
     cloud.settings["SLUICE_CHECKPOINT_TABLE"] += "-new"
     cloud.aws.create_checkpoint_table(cloud.settings["SLUICE_CHECKPOINT_TABLE"])
     assert "--full-refresh" in cloud.refused("run")
+    assert "LOADED_VERSION_LOST" in cloud.refused("run", "--full-refresh-all")
     assert cloud.column("bronze", "id") == [1]
-    cloud.run("--full-refresh-all")
+    cloud.run("--full-refresh-all", "--force")
     assert cloud.column("bronze", "id") == [1]
 
 

@@ -64,9 +64,14 @@ def test_a_rebuild_that_could_lose_other_rows_needs_force(local, removed):
     assert local.column("silver", "id") == ([1] if removed else [1, 101])
 
 
-def test_unloading_names_a_view_that_reads_the_file_itself(local):
+def test_unloading_is_refused_while_a_view_reads_the_file_itself(local):
     loaded(local).define(direct_sql=f"CREATE MATERIALIZED VIEW direct AS SELECT * FROM {read_files()};")
-    assert "direct may keep rows" in local.sluice("unload", "b.csv").stderr
+    local.run()
+    assert "direct" in local.refused("unload", "b.csv")
+    assert local.column("silver", "id") == [1, 2, 3]
+    local.remove("input/b.csv")
+    local.sluice("unload", "b.csv")
+    assert local.column("silver", "id") == local.column("direct", "id") == [1]
 
 
 def test_a_rebuild_that_would_lose_a_removed_column_or_stream_needs_force(local):
@@ -108,9 +113,11 @@ def test_a_full_refresh_does_not_give_up_a_version_whose_successor_is_kept_out(l
     assert local.column("silver", "id") == [2, 3]
 
 
-def test_a_full_refresh_tells_of_an_ignored_version_that_it_loads(local):
+def test_a_full_refresh_needs_force_to_swap_a_loaded_version_for_an_ignored_one(local):
     loaded(local, onOverwrite="ignore").drop("input/a.csv", sales("9,north,1"))
-    assert "loaded as they are now" in local.run("--full-refresh-all")
+    assert "LOADED_VERSION_LOST" in local.refused("run", "--full-refresh-all")
+    assert local.column("silver", "id") == [1, 2, 3]
+    local.run("--full-refresh-all", "--force")
     assert local.column("silver", "id") == [2, 3, 9]
 
 

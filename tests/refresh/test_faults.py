@@ -208,7 +208,8 @@ def test_checkpoints_restored_from_a_backup_are_named_with_their_remedy(cloud, f
         messages = cloud.refused("run")
         assert "CHECKPOINTS_LOST" in messages and "--full-refresh bronze" in messages
         assert_complete(cloud, forgotten + 1)
-    assert "overwritten or deleted are left out" in cloud.run("--full-refresh", "bronze")
+    assert "LOADED_VERSION_LOST" in cloud.refused("run", "--full-refresh", "bronze")
+    cloud.run("--full-refresh", "bronze", "--force")
     cloud.run()
     assert_complete(cloud, forgotten + 2)
 

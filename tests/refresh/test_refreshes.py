@@ -127,10 +127,13 @@ def test_an_unknown_dataset_is_refused_with_the_nearest_name(loaded):
     assert "silvr" in errors and "silver" in errors
 
 
-def test_a_full_refresh_rebuilds_the_streaming_tables_downstream_and_warns_of_deleted_files(loaded):
+def test_a_full_refresh_rebuilds_the_streaming_tables_downstream_and_needs_force_for_deleted_files(loaded):
     loaded.remove("input/a.csv")
     loaded.drop("input/b.csv", sales("2,south,5"))
-    assert "a.csv" in loaded.run("--full-refresh", "bronze")
+    errors = loaded.refused("run", "--full-refresh", "bronze")
+    assert "LOADED_VERSION_LOST" in errors and "a.csv" in errors
+    assert loaded.column("bronze", "id") == loaded.column("silver", "id") == [1]
+    loaded.run("--full-refresh", "bronze", "--force")
     assert loaded.column("bronze", "id") == loaded.column("silver", "id") == [2]
 
 
