@@ -23,6 +23,7 @@ NO_TELEMETRY = {"SAM_CLI_TELEMETRY": "0", "CDK_DISABLE_CLI_TELEMETRY": "true"}
 BINDINGS = ("SLUICE_BUCKET", "SLUICE_PREFIX", "SLUICE_DATABASE", "SLUICE_CHECKPOINT_TABLE")
 
 ON_OVERWRITE = {
+    "compare": "New files are appended, and so is what a loaded file has gained. A doubtful version is quarantined.",
     "append": "New files are appended. So are new bytes under a name that is already loaded.",
     "ignore": "New files are appended. New bytes under a name that is already loaded are ignored.",
     "reject": "New files are appended. New bytes under a name that is already loaded are quarantined.",

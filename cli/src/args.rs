@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use sluice_model::{Control, Result};
+use sluice_runner::Decision;
 
 /// Runs Spark Declarative Pipelines projects without Spark
 #[derive(Parser)]
@@ -152,7 +153,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// List the files that were loaded, quarantined, dismissed or unloaded
+    /// List the files that were loaded, quarantined, ignored, dismissed or unloaded
     #[command(after_help = "Examples:
   sluice files --quarantined
   sluice files orders.csv --json")]
@@ -166,10 +167,19 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Read a quarantined, dismissed or unloaded file again
+    /// Read a quarantined, ignored, dismissed or unloaded file again
+    #[command(after_help = "Examples:
+  sluice retry
+  sluice retry input/orders.csv --as replace")]
     Retry {
         /// A file's location, or the end of it [default: every quarantined file]
         key: Option<String>,
+        /// What to do with a file that may repeat rows which are loaded
+        #[arg(long = "as", value_enum, value_name = "HOW", requires = "key")]
+        decision: Option<RetryAs>,
+        /// Replace although the rebuild could lose or change other rows
+        #[arg(long, requires = "key")]
+        force: bool,
     },
     /// Give a quarantined file up, so that nothing retries it
     Dismiss {
@@ -184,7 +194,7 @@ pub enum Command {
         /// Only the version that was loaded last
         #[arg(long)]
         latest: bool,
-        /// Go on although the rebuild could lose the rows of a ONCE flow or a removed flow
+        /// Go on although the rebuild could lose or change other rows
         #[arg(long)]
         force: bool,
     },
@@ -209,7 +219,7 @@ pub struct RunFlags {
     /// Rebuild every dataset that allows it
     #[arg(long)]
     full_refresh_all: bool,
-    /// Let a rebuild go on without overwritten versions that can no longer be read
+    /// Let a rebuild go on without the files that are deleted, archived or overwritten
     #[arg(long)]
     force: bool,
     /// Glue's controls: spark.glue.sdp.jobMode and spark.glue.sdp.runMode
@@ -222,6 +232,23 @@ impl RunFlags {
         let Self { refresh, full_refresh, full_refresh_all, force, conf } = self;
         let mut control = Control { refresh, full_refresh, full_refresh_all, force, validate: false };
         conf.iter().try_for_each(|conf| control.add_glue_conf(conf)).map(|()| control)
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum RetryAs {
+    /// Add all of its rows
+    Append,
+    /// Put its rows in the place of those that were loaded under its name
+    Replace,
+}
+
+impl From<RetryAs> for Decision {
+    fn from(choice: RetryAs) -> Self {
+        match choice {
+            RetryAs::Append => Self::Append,
+            RetryAs::Replace => Self::Replace,
+        }
     }
 }
 

@@ -10,18 +10,21 @@ use sluice_runner::{Effect, Preview};
 
 use crate::session::Session;
 use crate::terminal::{self, count};
+use crate::tracer::{self, Purpose};
 
 /// Offline, a dataset that depends on what is in AWS only gets a notice.
 fn checked(session: &Session, host: &Host, offline: bool) -> Result<Arc<Pipeline>> {
     let pipeline = session.wait_on(host, host.plan(offline))?;
-    let faults = pipeline.blocked.iter().filter_map(|blocked| Some((&blocked.name, blocked.error.as_ref()?)));
-    if offline {
-        faults.for_each(|(name, error)| {
-            terminal::notice(&format!("{} is not checked: {}", pipeline.short_name(name), error.message()))
-        });
-    } else {
-        Error::all(faults.map(|(_, error)| host.project.quote(error.clone())))?;
+    let mut errors = Vec::new();
+    for blocked in &pipeline.blocked {
+        let Some(error) = &blocked.error else { continue };
+        if offline && !blocked.is_invalid {
+            terminal::notice(&format!("{} is not checked: {}", pipeline.short_name(&blocked.name), error.message()));
+        } else {
+            errors.push(host.project.quote(error.clone()));
+        }
     }
+    Error::all(errors)?;
     Ok(pipeline)
 }
 
@@ -46,7 +49,7 @@ fn describe(pipeline: &Pipeline) -> Value {
         .iter()
         .map(|blocked| json!({"name": pipeline.short_name(&blocked.name), "kind": blocked.kind, "columns": null}));
     let sources = pipeline.flows().flat_map(|(_, flow)| flow.file_sources()).flat_map(|source| {
-        let on_overwrite = format!("{:?}", source.options.on_overwrite).to_lowercase();
+        let on_overwrite = format!("{:?}", source.options.on_overwrite()).to_lowercase();
         source.paths.iter().map(
             move |path| json!({"location": path.root, "streaming": source.streaming, "on_overwrite": on_overwrite}),
         )
@@ -64,7 +67,9 @@ fn describe(pipeline: &Pipeline) -> Value {
 
 /// AWS is asked only if the project is bound to it and its Python wants to know a schema.
 pub fn package(session: &Session, output: &Path) -> Result<()> {
-    let host = session.open(if session.stage.checkpoint_table.is_some() { Access::Read } else { Access::Offline })?;
+    let access = if session.stage.checkpoint_table.is_some() { Access::Read } else { Access::Offline };
+    let mut host = session.open_untraced(access)?;
+    tracer::trace(&mut host, Purpose::Package)?;
     checked(session, &host, true)?;
     session.write(output, host.project.package()?)?;
     terminal::say(&format!("Wrote {}", output.display()));

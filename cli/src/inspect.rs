@@ -49,6 +49,7 @@ pub fn status(session: &Session, as_json: bool) -> Result<()> {
                 "rows_behind": dataset.rows_behind,
                 "rebuilding": dataset.rebuilding,
                 "stale": dataset.stale,
+                "waiting_for": dataset.waiting_for,
                 "violations": dataset.violations,
                 "last_error": dataset.last_error.as_ref().map(|(at, text)| json!({"time": time(*at), "message": text})),
             })
@@ -75,6 +76,11 @@ pub fn status(session: &Session, as_json: bool) -> Result<()> {
     for (dataset, (at, error)) in datasets.iter().filter_map(|dataset| Some((dataset, dataset.last_error.as_ref()?))) {
         text += &terminal::printable(&format!("\n{} failed at {}:\n{error}\n", dataset.name, time(*at)));
     }
+    for dataset in &datasets {
+        for awaited in &dataset.waiting_for {
+            text += &terminal::printable(&format!("\n{} waits for {awaited}\n", dataset.name));
+        }
+    }
     terminal::print(text)
 }
 
@@ -83,6 +89,7 @@ pub fn state(dataset: &Status) -> String {
         dataset.last_error.as_ref().map(|_| "failed".to_owned()),
         dataset.updated.is_none().then(|| "not created".to_owned()),
         dataset.rebuilding.then(|| "rebuilding".to_owned()),
+        (!dataset.waiting_for.is_empty()).then(|| "waiting".to_owned()),
         dataset.stale.then(|| "out of date".to_owned()),
         (dataset.queued_files > 0).then(|| format!("{} queued", count(dataset.queued_files, "file"))),
         (dataset.rows_behind > 0).then(|| format!("{} behind", count(dataset.rows_behind, "row"))),
@@ -110,7 +117,7 @@ pub fn files(session: &Session, key: Option<&str>, quarantined: bool, as_json: b
 
 pub fn history(session: &Session, limit: usize, as_json: bool) -> Result<()> {
     let runs = session.wait(session.open_untraced(Access::Read)?.runner().history(limit))?;
-    let seconds = |run: &RunRecord| ((run.ended - run.started) / 1_000) as f64 / 1e3;
+    let seconds = |run: &RunRecord| run.ended.since(run.started).as_millis() as f64 / 1e3;
     let is_ok = |run: &RunRecord| {
         run.error.is_none() && run.quarantined == 0 && run.datasets.iter().all(|update| update.error.is_none())
     };

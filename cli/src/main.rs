@@ -18,6 +18,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use sluice_model::Result;
+use sluice_runner::Retry;
 
 use crate::args::{Cli, Command, Place};
 use crate::session::Session;
@@ -49,7 +50,9 @@ fn dispatch(cli: Cli) -> Result<bool> {
         Command::Test { names } => return testing::test(session, &names),
         Command::Graph { format, output } => graph::graph(session, format, output.as_deref()),
         Command::Run(flags) => return run::run(session, &flags.control()?),
-        Command::Retry { key } => return run::retry(session, key.as_deref()),
+        Command::Retry { key, decision, force } => {
+            return run::retry(session, key.as_deref(), Retry { decision: decision.map(Into::into), force });
+        }
         Command::Unload { key, latest, force } => return run::unload(session, &key, latest, force),
         Command::Dismiss { key } => run::dismiss(session, &key),
         Command::Maintain => run::maintain(session),

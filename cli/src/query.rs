@@ -20,7 +20,7 @@ pub fn query(session: &Session, sql: &str, format: Format, output: Option<&Path>
     let answer = match session.wait_on(&host, host.query(sql)) {
         // Python is started only for a name that no stored table has.
         Err(error) if error.condition() == "TABLE_OR_VIEW_NOT_FOUND" && !host.project.untraced().is_empty() => {
-            tracer::trace(&mut host)?;
+            tracer::trace(&mut host, tracer::Purpose::Run)?;
             session.wait_on(&host, host.query(sql))?
         }
         answer => answer?,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use sluice_host::{Access, DatasetSummary, Host, Summary};
 use sluice_model::{Control, DatasetKind, Result};
-use sluice_runner::{Outcome, Report, Runner};
+use sluice_runner::{Outcome, Report, Retry, Runner};
 
 use crate::session::Session;
 use crate::terminal::{self, Progress, count};
@@ -18,8 +18,8 @@ pub fn run(session: &Session, control: &Control) -> Result<bool> {
     }
 }
 
-pub fn retry(session: &Session, key: Option<&str>) -> Result<bool> {
-    update(session, async |runner| runner.retry(key).await)
+pub fn retry(session: &Session, key: Option<&str>, retry: Retry) -> Result<bool> {
+    update(session, async |runner| runner.retry(key, retry).await)
 }
 
 pub fn unload(session: &Session, key: &str, latest: bool, force: bool) -> Result<bool> {
@@ -55,7 +55,7 @@ pub fn update_on(session: &Session, host: &Host, work: impl AsyncFnOnce(&Runner)
 pub fn locked<T>(session: &Session, host: &Host, work: impl AsyncFnOnce(&Runner) -> Result<T>) -> Result<T> {
     let _lock = host.lock(|| terminal::say("Waiting for another run to end"))?;
     let (mut runner, progress) = (host.runner(), Progress::start());
-    runner.watcher = Rc::new(move |activity| progress.show(activity));
+    runner.context.watcher = Rc::new(move |activity| progress.show(activity));
     session.wait_on(host, work(&runner))
 }
 

@@ -8,7 +8,8 @@ use sluice_model::{Error, Location, Result};
 use tokio::runtime::Runtime;
 
 use crate::args::Place;
-use crate::{stack, tracer};
+use crate::stack;
+use crate::tracer::{self, Purpose};
 
 pub struct Session {
     pub stage: Stage,
@@ -72,7 +73,7 @@ impl Session {
 
     pub fn open(&self, access: Access) -> Result<Host> {
         let mut host = self.open_untraced(access)?;
-        tracer::trace(&mut host)?;
+        tracer::trace(&mut host, Purpose::Run)?;
         Ok(host)
     }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-use sluice_host::{Stage, Summary, World};
+use serde_json::{Value, json};
+use sluice_host::{Poll, Stage, Summary, World};
 use sluice_model::{Control, Error, Result};
 
 use crate::terminal;
@@ -11,6 +11,8 @@ use crate::terminal;
 const POLL: Duration = Duration::from_secs(10);
 /// Longer than a function can run.
 const MOST_POLLS_WITHOUT_PROGRESS: u32 = 100;
+/// A round ends with more to do if the listing was too long for one invocation, or if files keep arriving.
+const MOST_ROUNDS: u32 = 100;
 
 /// Also gives the name of the refresh function.
 pub async fn settings(world: &World, stack: &str) -> Result<(Stage, String)> {
@@ -25,7 +27,7 @@ pub async fn settings(world: &World, stack: &str) -> Result<(Stage, String)> {
     Ok((stage, output("RefreshFunction")?))
 }
 
-/// Prints each answer but the last, and asks again for as long as work is left.
+/// Starts a run. If it hands files to the ingest function, waits for those and then has them published.
 pub async fn run(world: &World, function: &str, control: &Control) -> Result<Summary> {
     let Control { refresh, full_refresh, full_refresh_all, force, validate } = control;
     let mut payload =
@@ -33,20 +35,43 @@ pub async fn run(world: &World, function: &str, control: &Control) -> Result<Sum
     if *validate {
         payload["--conf"] = json!("spark.glue.sdp.jobMode=VALIDATE");
     }
-    let (mut quiet, mut last) = (0, Vec::new());
-    loop {
-        let answer = world.aws().await.call(function, &payload).await?;
-        let summary: Summary = serde_json::from_value(answer).map_err(Error::outage)?;
-        let rows: Vec<_> = summary.datasets.iter().map(|dataset| dataset.rows).collect();
-        quiet = if rows == last { quiet + 1 } else { 0 };
-        if !summary.pending || !summary.ok || quiet >= MOST_POLLS_WITHOUT_PROGRESS {
-            return Ok(summary);
+
+    let mut summary = call(world, function, &payload).await?;
+    let mut errors = Vec::new();
+    for _ in 0..MOST_ROUNDS {
+        let Some(poll) = summary.poll.clone().filter(|_| summary.ok) else { break };
+        summary.notices.drain(..).for_each(|notice| terminal::notice(&notice));
+        let last = wait_for_ingest(world, function, &poll).await?;
+        errors.extend(last.errors);
+        if last.pending {
+            break;
         }
-        summary.notices.iter().for_each(|notice| terminal::notice(notice));
+        // The full refresh has begun, and must not begin again.
+        summary = call(world, function, &json!({"refresh": poll.datasets})).await?;
+    }
+
+    errors.retain(|error| !summary.errors.contains(error));
+    summary.ok &= errors.is_empty();
+    summary.errors.extend(errors);
+    Ok(summary)
+}
+
+/// Gives the last answer, which is still pending only if ingest has stopped making progress.
+async fn wait_for_ingest(world: &World, function: &str, poll: &Poll) -> Result<Summary> {
+    let mut fewest = usize::MAX;
+    let mut polls_without_progress = 0;
+    loop {
         terminal::say("The functions are loading files. They go on if you stop waiting.");
         tokio::time::sleep(POLL).await;
-        // The full refresh has begun, and must not begin again.
-        let names: Vec<_> = summary.datasets.iter().map(|dataset| &dataset.name).collect();
-        (payload, last) = (json!({"refresh": names}), rows);
+        let answer = call(world, function, &json!({"poll": poll})).await?;
+        polls_without_progress = if answer.files_left < fewest { 0 } else { polls_without_progress + 1 };
+        fewest = fewest.min(answer.files_left);
+        if !answer.pending || polls_without_progress >= MOST_POLLS_WITHOUT_PROGRESS {
+            return Ok(answer);
+        }
     }
+}
+
+async fn call(world: &World, function: &str, payload: &Value) -> Result<Summary> {
+    serde_json::from_value(world.aws().await.call(function, payload).await?).map_err(Error::outage)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, SecondsFormat};
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
-use sluice_model::{Error, Result};
+use sluice_model::{Error, Result, Timestamp};
 use sluice_runner::Activity;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -84,8 +84,8 @@ pub fn count(number: impl std::fmt::Display, noun: &str) -> String {
 }
 
 /// RFC 3339, in UTC.
-pub fn time(micros: i64) -> String {
-    DateTime::from_timestamp_micros(micros).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Secs, true)
+pub fn time(at: Timestamp) -> String {
+    DateTime::from_timestamp_micros(at.micros()).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
 /// A bar in a terminal. Elsewhere it prints a line for long waits and long loads only.

@@ -7,17 +7,25 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 use sluice_builtins::{parse_schema, type_to_json};
-use sluice_host::{Host, parse_json};
+use sluice_host::{Host, Scratch, parse_json};
 use sluice_model::{Error, Result, Type};
-use sluice_planner::Analysis;
+use sluice_planner::{Analysis, ColumnsSeen};
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/tracer.rs"));
 
-pub fn trace(host: &mut Host) -> Result<()> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Run,
+    /// The definitions will be stored, so they may hold no time and no secret.
+    Package,
+}
+
+pub fn trace(host: &mut Host, purpose: Purpose) -> Result<()> {
     if host.project.untraced().is_empty() {
         return Ok(());
     }
-    let (project, scratch) = (&host.project, tempfile::tempdir().map_err(Error::outage)?);
+    let project = &host.project;
+    let scratch = Scratch::new()?;
     let unpacked = scratch.path().join("project");
     let root = match project.folder.as_ref().filter(|_| project.is_unpacked) {
         Some(folder) => folder,
@@ -25,8 +33,8 @@ pub fn trace(host: &mut Host) -> Result<()> {
     };
     let settings = &project.spec.settings;
     let zone = settings.get("spark.sql.session.timeZone").unwrap_or("UTC");
-    let request =
-        json!({"root": root, "files": project.untraced(), "configuration": settings.all(), "time_zone": zone});
+    let request = json!({"root": root, "files": project.untraced(), "configuration": settings.all(), "time_zone": zone, "packaging": purpose == Purpose::Package});
+
     let mut python = start(scratch.path(), root)?;
     let traced = converse(&mut python, request, host);
     // The user's code may have left threads behind, and Python is slow to unload pyspark.
@@ -82,6 +90,7 @@ fn interpreter() -> std::path::PathBuf {
 fn converse(python: &mut Child, mut message: Value, host: &Host) -> Result<Option<Value>> {
     let Some((mut input, output)) = python.stdin.take().zip(python.stdout.take()) else { return Ok(None) };
     let mut lines = BufReader::new(output).split(b'\n');
+    let mut seen = ColumnsSeen::new();
     loop {
         let sent = input.write_all(format!("{message}\n").as_bytes());
         let Some(Ok(line)) = sent.ok().and_then(|()| lines.next()) else { return Ok(None) };
@@ -89,12 +98,15 @@ fn converse(python: &mut Child, mut message: Value, host: &Host) -> Result<Optio
             Error::new("PYTHON_FAILED", format!("Python printed something before the tracer started: {error}"))
         })?;
         if let Some(done) = question.get_mut("done") {
+            if !seen.is_empty() {
+                done["columns_seen"] = json!(seen);
+            }
             return Ok(Some(done.take()));
         }
         if let Some(error) = question.get("error") {
             return Err(raised(error));
         }
-        message = match answer(&question, host) {
+        message = match answer(&question, host, &mut seen) {
             Err(error) if error.kind() != sluice_model::ErrorKind::Invalid => return Err(error),
             Err(error) => json!({"error": {"condition": error.condition(), "message": error.explanation()}}),
             Ok(answer) => answer,
@@ -102,13 +114,16 @@ fn converse(python: &mut Child, mut message: Value, host: &Host) -> Result<Optio
     }
 }
 
-fn answer(question: &Value, host: &Host) -> Result<Value> {
+fn answer(question: &Value, host: &Host, seen: &mut ColumnsSeen) -> Result<Value> {
     if let Some(ddl) = question["ddl"].as_str() {
         return Ok(json!({"type": type_to_json(&parse_schema(ddl)?)}));
     }
     Ok(match host.analyze(&question["analyze"], &question["definitions"])? {
         Analysis::Needs(flows) => json!({"needs": flows}),
-        Analysis::Planned(frame) => {
+        Analysis::Planned(frame, read) => {
+            if question["columns"] == true {
+                seen.extend(read);
+            }
             json!({"schema": type_to_json(&Type::Struct(frame.columns.into())), "streaming": frame.plan.streaming})
         }
     })

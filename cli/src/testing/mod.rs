@@ -5,7 +5,7 @@ mod file;
 
 use std::path::Path;
 
-use sluice_host::{Access, Stage};
+use sluice_host::{Access, Scratch, Stage};
 use sluice_model::{Bindings, Control, Error, Result};
 
 use self::file::Step;
@@ -31,9 +31,8 @@ pub fn test(session: &mut Session, names: &[String]) -> Result<bool> {
 /// What is wrong after the first step that fails.
 fn run(session: &mut Session, folder: &Path, path: &Path) -> Result<Vec<String>> {
     let steps = file::read(path).map_err(|error| error.in_file(path.strip_prefix(folder).unwrap_or(path).display()))?;
-    let scratch = tempfile::Builder::new().prefix("sluice-test-").tempdir().map_err(Error::outage)?;
-    let root = scratch.path().canonicalize().map_err(Error::outage)?;
-    session.stage = Stage { scratch: Some(root), ..Stage::default() };
+    let scratch = Scratch::new()?;
+    session.stage = Stage { scratch: Some(scratch.path().to_owned()), ..Stage::default() };
     let bindings = session.stage.bindings(Some(folder.to_owned()));
     for (at, step) in steps.iter().enumerate() {
         let faults = take(session, &bindings, step).unwrap_or_else(|error| vec![explain(error)]);

@@ -43,7 +43,7 @@ fn survey(session: &Session, files: &mut Files) -> Result<Project> {
     on_disk("storage", &storage)?;
     files.set_spec(&project.spec, &storage);
     let mut host = session.wait(Host::open(project, &session.stage, &session.world, Access::Read))?;
-    tracer::trace(&mut host)?;
+    tracer::trace(&mut host, tracer::Purpose::Run)?;
     let sources = host.sources();
     sources.iter().flat_map(|source| &source.paths).try_for_each(|path| on_disk("source", &path.root))?;
     files.sources = sources;

@@ -7,7 +7,7 @@ use sluice_aws::events::{self, Message, ObjectEvent};
 use sluice_host::Access;
 use sluice_host::function::{Call, log_error, record_files, required, serve};
 use sluice_model::{Error, Result};
-use sluice_runner::{Arrival, FileOutcome, Ingested, Runner};
+use sluice_runner::{Arrival, FileOutcome, Ingested, Runner, passing};
 
 fn main() -> Result<()> {
     serve(Access::Ingest, handle)
@@ -59,7 +59,7 @@ async fn announced(runner: &Runner, messages: Vec<Message>) -> Result<Results> {
         for change in changes.map_or_else(|error| vec![Err(error)], |changes| changes.into_iter().map(Ok).collect()) {
             match change {
                 Ok(change) if !change.removed => created.push((id.clone(), change)),
-                other => results.push((id.clone(), other.map(|change| Runner::passing(pipeline, &change.location)))),
+                other => results.push((id.clone(), other.map(|change| passing(pipeline, &change.location)))),
             }
         }
     }

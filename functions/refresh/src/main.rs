@@ -5,8 +5,9 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use sluice_host::function::{Call, load, log_error, metrics, record_files, serve, setting};
-use sluice_host::{Access, Summary, World};
-use sluice_model::{Control, Error, ErrorKind, Result};
+use sluice_host::{Access, Poll, Summary, SystemClock, World};
+use sluice_ledger::Clock;
+use sluice_model::{Control, Error, ErrorKind, Result, Timestamp};
 use sluice_runner::{Arrival, Outcome, Report, Workers};
 
 fn main() -> Result<()> {
@@ -46,6 +47,9 @@ async fn unattended(call: &Call, report: Report) -> Result<Summary> {
 async fn requested(call: &Call, mut event: Value) -> Result<Summary> {
     let invalid =
         |what: &dyn std::fmt::Display| Error::new("INVALID_CONTROL", format!("the payload is not a control: {what}"));
+    if let Some(poll) = event.get("poll") {
+        return polled(call, serde_json::from_value(poll.clone()).map_err(|error| invalid(&error))?).await;
+    }
     let conf = event.as_object_mut().ok_or_else(|| invalid(&"it is not a JSON object"))?.remove("--conf");
     let mut control: Control = serde_json::from_value(event).map_err(|error| invalid(&error))?;
     if let Some(conf) = conf {
@@ -57,12 +61,23 @@ async fn requested(call: &Call, mut event: Value) -> Result<Summary> {
             pipeline.blocked.iter().filter_map(|blocked| Some(blocked.error.as_ref()?.to_string())),
         ));
     }
-    conclude(call, &call.runner.run(&control).await?).await
+
+    let started = SystemClock.now();
+    let summary = conclude(call, &call.runner.run(&control).await?).await?;
+    let datasets = summary.datasets.iter().map(|dataset| dataset.name.clone()).collect();
+    let poll = summary.pending.then(|| Poll { datasets, started, ended: SystemClock.now() });
+    Ok(Summary { poll, ..summary })
+}
+
+/// Only reads, so that asking how far a run is can never send a file again.
+async fn polled(call: &Call, poll: Poll) -> Result<Summary> {
+    let control = Control { refresh: poll.datasets, ..Control::default() };
+    Ok(Summary::of(&call.runner.poll(&control, poll.started, poll.ended).await?, Error::to_string))
 }
 
 /// Logs the run, and hands what is left to another invocation. Without progress there is none, so it cannot loop.
 async fn conclude(call: &Call, report: &Report) -> Result<Summary> {
-    record(report, call.runner.ledger.services.clock.now());
+    record(report, SystemClock.now());
     if let Some(own) = setting("AWS_LAMBDA_FUNCTION_NAME").filter(|_| report.more && report.made_progress()) {
         let next = if report.more_to_list { json!({"sweep": true}) } else { json!({"wake": true}) };
         call.world.aws().await.invoke(&own, &next).await?;
@@ -70,7 +85,7 @@ async fn conclude(call: &Call, report: &Report) -> Result<Summary> {
     Ok(Summary::of(report, Error::to_string))
 }
 
-fn record(report: &Report, now: i64) {
+fn record(report: &Report, now: Timestamp) {
     record_files(&report.files);
     report.failures().for_each(|error| log_error(error, "a flow or a listing failed"));
     for update in report.datasets.iter().filter(|update| update.outcome == Outcome::Updated) {
@@ -84,8 +99,6 @@ fn record(report: &Report, now: i64) {
         ("Passes", "Count", if failed == 0 { report.passes.into() } else { 0.0 }),
         ("Violations", "Count", violations as f64),
     ];
-    values.extend(
-        report.oldest_drop.map(|dropped| ("DropToGoldSeconds", "Seconds", (now - dropped).max(0) as f64 / 1e6)),
-    );
+    values.extend(report.oldest_drop.map(|dropped| ("DropToGoldSeconds", "Seconds", now.since(dropped).as_secs_f64())));
     metrics(&values);
 }

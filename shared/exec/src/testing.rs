@@ -17,12 +17,12 @@ use crate::jobs::Engine;
 use crate::jobs::engine::types;
 
 #[derive(Default)]
-pub struct Memory {
+pub struct MemoryStorage {
     files: Mutex<BTreeMap<Location, Bytes>>,
     pub read: Mutex<BTreeSet<Location>>,
 }
 
-impl Storage for Memory {
+impl Storage for MemoryStorage {
     fn read(&self, location: &Location) -> Result<Bytes> {
         self.read.lock().unwrap().insert(location.clone());
         Ok(self.files.lock().unwrap()[location].clone())
@@ -78,7 +78,7 @@ impl Lookup for Catalog {
 
 /// A view, with the tables that it reads.
 pub struct View {
-    pub memory: Arc<Memory>,
+    pub memory: Arc<MemoryStorage>,
     engine: Engine,
     pub flow: Flow,
     columns: Vec<Field>,
@@ -109,7 +109,7 @@ impl View {
         };
         let numbered = |(at, column): (usize, &Field)| Field::new(format!("c{at}"), column.ty.clone());
         let columns = planned.columns.iter().enumerate().map(numbered).collect();
-        let memory = Arc::new(Memory::default());
+        let memory = Arc::new(MemoryStorage::default());
         let engine = Engine::new(memory.clone());
         let (drops, contents, state) = (Vec::new(), Vec::new(), Vec::new());
         Self { memory, engine, flow, columns, drops, position: 0, contents, state, moments: 0 }

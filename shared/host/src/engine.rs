@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use sluice_ledger::Fetched;
 use sluice_model::{
-    Bindings, Error, ErrorKind, Field, FileSource, Location, Moment, Pipeline, Produced, Reads, Result, Rows, RunJob,
-    Sink, Spec, StageJob, Staged, Target, Zone, find_field,
+    Bindings, CompareJob, Error, ErrorKind, FileRead, FileSource, Location, Moment, Overlap, Pipeline, Prefix,
+    Produced, Reads, Result, Rows, RunJob, Sink, SourceSchema, Spec, StageJob, Staged, Target, Zone,
 };
 use sluice_planner::{Definitions, Home, Lookup, plan_pipeline};
 use sluice_runner::Engine;
@@ -43,16 +43,15 @@ impl Planner {
         self.plan_with(asking)
     }
 
-    /// Refuses columns that would stop the whole project, since a stream never loses one again.
-    fn check_columns(&self, source: &FileSource, new: &[Field]) -> Result<()> {
-        let (mut asking, key) = (self.finder.asking(false), self.finder.ledger.schema_key(source));
-        let mut schema = asking.stored(source)?.unwrap_or_else(|| source.schema.clone());
-        let unknown: Vec<_> = new.iter().filter(|column| find_field(&schema.data, &column.name).is_none()).collect();
-        schema.data.extend(unknown.into_iter().cloned());
-        asking.trial = Some((key, schema));
+    /// Refuses a schema that would stop the whole project, since a stream never loses a column again.
+    fn check_schema(&self, source: &FileSource, schema: &SourceSchema) -> Result<()> {
+        let mut asking = self.finder.asking(false);
+        asking.trial = Some((self.finder.ledger.schema_key(source), schema.clone()));
         match self.plan_with(asking) {
             Err(error) if error.kind() == ErrorKind::Invalid => {
-                let names: Vec<_> = new.iter().take(5).map(|column| format!("`{}`", column.name)).collect();
+                let known = source.columns();
+                let new = schema.data.iter().chain(&schema.partitions).filter(|column| !known.contains(column));
+                let names: Vec<_> = new.take(5).map(|column| format!("`{}`", column.name)).collect();
                 let message = format!("the pipeline cannot be planned with the new columns {}", names.join(", "));
                 Err(Error::new("NEW_COLUMN_NOT_USABLE", message)
                     .advise(error)
@@ -99,20 +98,36 @@ impl Engine for Local {
         blocking(move || planner.current()).await
     }
 
-    async fn new_columns(&self, source: Arc<FileSource>, file: Fetched, zone: Zone) -> Result<Vec<Field>> {
+    async fn evolved_schema(
+        &self,
+        source: Arc<FileSource>,
+        stored: SourceSchema,
+        file: Fetched,
+        zone: Zone,
+    ) -> Result<Option<SourceSchema>> {
         let planner = self.0.clone();
         self.work(move |engine| {
-            let new = engine.new_columns(&source, &file.info, &file.body, zone)?;
-            if !new.is_empty() {
-                planner.check_columns(&source, &new)?;
-            }
-            Ok(new)
+            let evolved = engine.evolved_schema(&source, stored, &file.info, &file.body, zone)?;
+            evolved.iter().try_for_each(|schema| planner.check_schema(&source, schema))?;
+            Ok(evolved)
         })
         .await
     }
 
+    async fn prefix(&self, source: Arc<FileSource>, file: Fetched, bytes: u64, zone: Zone) -> Result<Prefix> {
+        self.work(move |engine| engine.prefix(&source, &file.info, &file.body, bytes, zone)).await
+    }
+
+    async fn first_column(&self, source: Arc<FileSource>, file: Fetched) -> Result<Option<String>> {
+        self.work(move |engine| engine.first_column(&source, &file.info, &file.body)).await
+    }
+
+    async fn compare(&self, job: CompareJob) -> Result<Overlap> {
+        self.work(move |engine| engine.compare(&job)).await
+    }
+
     async fn stage(&self, job: StageJob) -> Result<Staged> {
-        let early = |source: &Arc<FileSource>| {
+        let early = |FileRead { source, .. }: &FileRead| {
             !source.partition_values(&job.info.location).is_empty()
                 && self.0.last().is_some_and(|plan| plan.is_provisional(source))
         };

@@ -1,10 +1,12 @@
 //! What the two functions share: settings, a pipeline that stays loaded, deadlines, logs and metrics.
 
+use std::time::Duration;
+
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::{Value, json};
-use sluice_ledger::{Clock, SECOND};
-use sluice_model::{Drift, Error, ErrorKind, Location, Result};
-use sluice_runner::{FileOutcome, Ingested, Runner};
+use sluice_ledger::Clock;
+use sluice_model::{Drift, Error, ErrorKind, Location, Result, Timestamp};
+use sluice_runner::{Deadline, FileOutcome, Ingested, Runner};
 use tokio::sync::OnceCell;
 use tracing::{Instrument, Level};
 use tracing_subscriber::filter::Targets;
@@ -12,7 +14,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::{Access, Host, Project, Stage, SystemClock, World, on_big_stack, runtime};
 
-const LONGEST_RUN: i64 = 900 * SECOND;
+const LONGEST_RUN: Duration = Duration::from_mins(15);
 
 /// One invocation.
 pub struct Call {
@@ -49,15 +51,15 @@ pub fn serve(access: Access, handle: impl AsyncFn(Call, Value) -> Result<Value> 
     tracing_subscriber::registry().with(lines).with(own).init();
     on_big_stack(move || {
         let (world, loaded) = (World::default(), OnceCell::new());
-        let answer = async |event: Value, deadline: i64| {
+        let answer = async |event: Value, ends_at: Timestamp| {
             let open = async || load(&world, access).await.map(|host| host.runner());
             let mut runner = loaded.get_or_try_init(open).await?.clone();
-            runner.stop_at = Some(stop_at(SystemClock.now(), deadline));
+            runner.context.deadline = Some(deadline(SystemClock.now(), ends_at));
             handle(Call { runner, world: world.clone() }, event).await
         };
         let service = service_fn(|event: LambdaEvent<Value>| {
             let span = tracing::info_span!("invocation", request = event.context.request_id);
-            let answered = answer(event.payload, (event.context.deadline as i64).saturating_mul(1_000));
+            let answered = answer(event.payload, Timestamp::from_millis(event.context.deadline as i64));
             async { answered.await.map_err(diagnose) }.instrument(span)
         });
         runtime()?.block_on(lambda_runtime::run(service)).map_err(Error::outage)
@@ -65,8 +67,9 @@ pub fn serve(access: Access, handle: impl AsyncFn(Call, Value) -> Result<Value> 
 }
 
 /// Leaves a third of the time for the work under way. An emulator's deadline may lie in the past.
-fn stop_at(now: i64, deadline: i64) -> i64 {
-    now + if deadline > now { deadline - now } else { LONGEST_RUN } / 3 * 2
+fn deadline(now: Timestamp, ends_at: Timestamp) -> Deadline {
+    let left = if ends_at > now { ends_at.since(now) } else { LONGEST_RUN };
+    Deadline { stop_at: now + left / 3 * 2, ends_at: now + left }
 }
 
 fn diagnose(error: Error) -> Diagnostic {
@@ -110,7 +113,7 @@ pub fn metrics(values: &[(&str, &str, f64)]) {
     let declared: Vec<_> = values.iter().map(|(name, unit, _)| json!({"Name": name, "Unit": unit})).collect();
     let directive = json!({"Namespace": "sluice", "Dimensions": [["Stack"]], "Metrics": declared});
     let mut line = json!({
-        "_aws": {"Timestamp": SystemClock.now() / 1_000, "CloudWatchMetrics": [directive]},
+        "_aws": {"Timestamp": SystemClock.now().millis(), "CloudWatchMetrics": [directive]},
         "Stack": setting("SLUICE_STACK").as_deref().unwrap_or("sluice"),
     });
     values.iter().for_each(|(name, _, value)| line[name] = json!(value));
@@ -123,7 +126,8 @@ mod tests {
 
     #[test]
     fn no_new_work_starts_in_the_last_third_of_an_invocation() {
-        assert_eq!(stop_at(1_000 * SECOND, 1_300 * SECOND), 1_200 * SECOND);
-        assert_eq!(stop_at(1_000 * SECOND, 600 * SECOND), 1_600 * SECOND);
+        let second = |second: i64| Timestamp::from_millis(second * 1_000);
+        assert_eq!(deadline(second(1_000), second(1_300)).stop_at, second(1_200));
+        assert_eq!(deadline(second(1_000), second(600)).stop_at, second(1_600));
     }
 }

@@ -10,7 +10,7 @@ use sluice_ledger::{Catalog, Checkpoints, Ledger, Services};
 use sluice_local::Store;
 use sluice_model::{Bindings, Error, Feed, FileSource, Input, Moment, Pipeline, Result};
 use sluice_planner::{Analysis, Home, plan_frame, plan_query};
-use sluice_runner::{Runner, list_source};
+use sluice_runner::{Runner, list_batch_source};
 use sluice_tables::Tables;
 use tokio::runtime::Handle;
 
@@ -152,7 +152,7 @@ impl Host {
             let planned = plan_query(&sql, &planner.definitions, &planner.spec.settings, home)?;
             let (answers, services) = (asking.answers.take(), &finder.ledger.services);
             let feed = async |input: &Input| match input {
-                Input::Files(source) => list_source(&*services.objects, source).await.map(Feed::Files),
+                Input::Files(source) => list_batch_source(&*services.objects, source).await.map(Feed::Files),
                 Input::Table { name, .. } => match answers.tables.get(name) {
                     Some(Ok(Some(table))) => Ok(Feed::Rows(vec![finder.tables.rows_with_stats(table).await?])),
                     _ => Err(Error::internal(format!("{name} was planned without being loaded"))),

@@ -18,7 +18,8 @@ pub use host::{Access, Host, Stage};
 pub use project::Project;
 pub use runtime::{on_big_stack, parse_json, runtime};
 pub use services::{SystemClock, World};
-pub use summary::{DatasetSummary, Summary};
+pub use sluice_local::Scratch;
+pub use summary::{DatasetSummary, Poll, Summary};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use sluice_ledger::{Key, Ledger, Standing, Stored};
 use sluice_model::{
-    Digest, Error, ErrorKind, Field, FileSource, ObjectInfo, Pipeline, Result, SourceSchema, TableName, Zone,
+    Digest, Error, ErrorKind, Field, FileSource, Format, ObjectInfo, Pipeline, Result, SourceSchema, TableName, Zone,
+    made_storable,
 };
 use sluice_planner::Lookup;
 use sluice_runner::list_source;
@@ -126,18 +127,17 @@ impl Asking<'_> {
         }
     }
 
-    pub fn stored(&self, source: &FileSource) -> Result<Option<SourceSchema>> {
-        let Finder { ledger, runtime, .. } = self.finder;
-        Ok(runtime.block_on(ledger.get(ledger.schema_key(source)))?.value)
-    }
-
     /// A stream's schema is stored once it has a file, by whoever comes first.
     fn find(&self, source: &FileSource) -> Result<Found> {
         let Finder { ledger, runtime, access, .. } = self.finder;
         let read = || runtime.block_on(ledger.get::<SourceSchema>(ledger.schema_key(source)));
         let stored: Option<Stored<_>> = (source.streaming && !self.offline).then(read).transpose()?;
         let trial = self.trial.clone().filter(|(key, _)| source.streaming && *key == ledger.schema_key(source));
-        if let Some(schema) = trial.map(|(_, schema)| schema).or_else(|| stored.as_ref()?.value.clone()) {
+        if let Some(mut schema) = trial.map(|(_, schema)| schema).or_else(|| stored.as_ref()?.value.clone()) {
+            // Format 1 stored what a JSON file showed, whether or not a table could hold it.
+            if source.inferred && source.format == Format::Json {
+                schema.data = made_storable(&schema.data);
+            }
             return Ok(Found { schema, is_stored: true, to_store: false });
         }
         let unreachable = self.offline && source.paths.iter().any(|path| path.root.is_s3());
@@ -167,7 +167,11 @@ impl Asking<'_> {
 async fn witnesses(ledger: &Ledger, source: &FileSource, files: Vec<ObjectInfo>) -> Result<Vec<ObjectInfo>> {
     let records = ledger.quarantined(None).await?.into_iter().filter_map(|stored| stored.value);
     // A quarantined file may need another type. A stream that evolves finds its columns when it is tried again.
-    let kept_out = records.filter(|record| record.standing != Standing::Quarantined || source.options.evolves);
+    let kept_out = records.filter(|record| match record.standing {
+        Standing::Quarantined => source.options.evolves,
+        Standing::Ignored => false,
+        _ => true,
+    });
     let kept_out: BTreeSet<_> = kept_out.map(|record| (record.file.location, record.file.stamp)).collect();
     let (out, others): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|file| kept_out.contains(&(file.location.clone(), file.stamp.clone())));

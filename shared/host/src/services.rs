@@ -8,7 +8,7 @@ use bytes::Bytes;
 use sluice_aws::Aws;
 use sluice_ledger::{Clock, Fetched, Objects, Page};
 use sluice_local::Folder;
-use sluice_model::{Location, ObjectInfo, Result};
+use sluice_model::{Location, ObjectInfo, Result, Timestamp};
 use tokio::sync::OnceCell;
 
 pub struct SystemClock;
@@ -16,8 +16,8 @@ pub struct SystemClock;
 #[async_trait]
 #[expect(clippy::disallowed_methods, reason = "this is where time and chance come from")]
 impl Clock for SystemClock {
-    fn now(&self) -> i64 {
-        std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).map_or(0, |time| time.as_micros() as i64)
+    fn now(&self) -> Timestamp {
+        Timestamp::default() + std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap_or_default()
     }
 
     /// From the operating system, because a generator's state would be shared by restored copies of a function.
@@ -74,5 +74,13 @@ impl Objects for World {
             self.at(&run[0]).await.delete(run).await?;
         }
         Ok(())
+    }
+
+    async fn has_folder(&self, folder: &Location) -> Result<bool> {
+        self.at(folder).await.has_folder(folder).await
+    }
+
+    async fn tidy(&self, folder: &Location) -> Result<()> {
+        self.at(folder).await.tidy(folder).await
     }
 }

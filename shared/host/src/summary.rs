@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use sluice_model::{DatasetKind, Error};
+use sluice_model::{DatasetKind, Error, Timestamp};
 use sluice_runner::{FileOutcome, Outcome, Report};
 
 /// An answer must stay far below Lambda's 6 MB, and a summary must stay readable.
@@ -20,6 +20,25 @@ pub struct Summary {
     pub notices: Vec<String>,
     /// Those that belong to no one dataset, such as a quarantined file's.
     pub errors: Vec<String>,
+    /// How many files the ingest function has yet to load.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub files_left: usize,
+    /// While the run is `pending`, what to send to the refresh function to learn how far it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub poll: Option<Poll>,
+}
+
+/// The serde form is part of the public surface.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Poll {
+    pub datasets: Vec<String>,
+    pub started: Timestamp,
+    pub ended: Timestamp,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,6 +78,8 @@ impl Summary {
             datasets: datasets.collect(),
             notices: first(report.notices.iter().cloned().chain(of_files)),
             errors: first(report.errors.iter().map(&show).chain(quarantined.filter_map(|file| file.reason.clone()))),
+            files_left: report.handed_over,
+            poll: None,
         }
     }
 

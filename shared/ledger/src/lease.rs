@@ -5,17 +5,17 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sluice_model::Result;
+use sluice_model::{Result, Timestamp};
 
-use crate::{Ledger, SECOND, Stored, Write};
+use crate::{Ledger, Stored, Write};
 
-const TERM: i64 = 30 * SECOND;
+const TERM: Duration = Duration::from_secs(30);
 const RENEWAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Term {
     holder: String,
-    until: i64,
+    until: Timestamp,
 }
 
 pub struct Lease {
@@ -27,9 +27,10 @@ pub struct Lease {
 
 impl Ledger {
     pub async fn acquire(&self) -> Result<Option<Lease>> {
-        let (key, clock) = (self.key("control", "lease"), &self.services.clock);
+        let key = self.key("control", "lease");
+        let clock = &self.services.clock;
         let held = Term { holder: clock.unique(), until: clock.now() + TERM };
-        let mut record = Stored::new(key.clone(), None)?;
+        let mut record = Stored::absent(key.clone());
         let mut taken_over = false;
         if !self.write(&[record.replace(Some(&held))?]).await? {
             record = self.get(key).await?;

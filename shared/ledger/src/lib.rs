@@ -1,26 +1,28 @@
 //! Checkpoints and the records of the commit protocol, over a few small traits. No Polars and no AWS.
 //!
-//! `docs/guarantees.md` describes the protocol and the stored forms of these records.
+//! `docs/internals.md` describes the protocol and the stored forms of these records.
 
-mod files;
+mod attempts;
+mod generations;
 mod lease;
+mod quarantine;
 mod queue;
+mod receipts;
 mod record;
 mod schemas;
 mod services;
 mod sinks;
 mod state;
 
-pub use files::{FileKey, Marks, Quarantine, Receipt, Seen, Slot, Standing};
+pub use attempts::{Attempts, Prospect};
+pub use generations::{Generation, Generations, Reload, ReloadFrom, TableGeneration};
 pub use lease::Lease;
+pub use quarantine::{Cause, Quarantine, Standing};
 pub use queue::{Derived, Entry, EntryId, Payload};
+pub use receipts::{ContentRecord, FileKey, Latest, Marks, Receipt, Seen, Slot, Succession};
 pub use record::{FORMAT_VERSION, Held, Ledger, Stored, decode, encode};
 pub use services::{
     Catalog, Checkpoints, Clock, Condition, Fetched, Key, Listing, Objects, Outcome, Page, Pointer, Services, Write,
 };
 pub use sinks::SinkCatalog;
-pub use state::{Attempt, Generation, Generations, Settled, State};
-
-/// In the microseconds of [`Clock::now`].
-pub const SECOND: i64 = 1_000_000;
-pub const HOUR: i64 = 3_600 * SECOND;
+pub use state::{Settled, State};

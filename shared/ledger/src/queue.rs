@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use sluice_model::{Digest, Error, Location, ObjectInfo, Result, Rows, TableName};
+use sluice_model::{Digest, Error, Location, ObjectInfo, Result, Rows, TableName, Timestamp};
 
-use crate::{Condition, Held, Key, Ledger, Settled, Stored, Write};
+use crate::{Condition, Generation, Held, Key, Ledger, Settled, Stored, Write};
 
 /// A transaction holds 100 writes, and one of them moves the table's marker.
 const DELETES_AT_ONCE: usize = 99;
@@ -16,16 +16,17 @@ const DELETES_AT_ONCE: usize = 99;
 pub struct EntryId(String);
 
 impl EntryId {
-    pub fn new(generation: u64, arrival: i64, random: u64) -> Self {
+    pub fn new(generation: Generation, arrival: Timestamp, random: u64) -> Self {
+        let arrival = arrival.micros().max(0);
         Self(format!("{}{arrival:017}-{random:016x}", Self::prefix(generation)))
     }
 
-    fn prefix(generation: u64) -> String {
+    fn prefix(generation: Generation) -> String {
         format!("{generation:06}-")
     }
 
-    pub fn arrival(&self) -> i64 {
-        self.0.split('-').nth(1).and_then(|digits| digits.parse().ok()).unwrap_or_default()
+    pub fn arrival(&self) -> Timestamp {
+        Timestamp::from_micros(self.0.split('-').nth(1).and_then(|digits| digits.parse().ok()).unwrap_or_default())
     }
 }
 
@@ -35,9 +36,16 @@ pub struct Entry {
     pub flow: String,
     /// The identities of the flow's sources that read the file.
     pub sources: Vec<Digest>,
+    /// For a file that has grown, how many rows each of those sources passed over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped_rows: Vec<u64>,
     pub file: ObjectInfo,
     pub content: Digest,
     pub payload: Payload,
+    /// Whether the payload's files were written for this entry. Any others may have been in the table before, and a
+    /// path that has left a table must never join it again.
+    #[serde(default)]
+    pub is_fresh: bool,
     /// What the row-wise flows downstream make of these rows. Only a cache.
     pub derived: Vec<Derived>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -101,7 +109,7 @@ impl Ledger {
     }
 
     /// The oldest entries of one generation, or of all.
-    pub async fn queue(&self, table: &TableName, generation: Option<u64>, limit: usize) -> Result<Vec<Entry>> {
+    pub async fn queue(&self, table: &TableName, generation: Option<Generation>, limit: usize) -> Result<Vec<Entry>> {
         let start = self.queue_key(table, generation.map(EntryId::prefix).unwrap_or_default());
         let queued = self.query::<Held<Entry>>(start, limit).await?.into_iter().filter_map(|stored| stored.value);
         let open = |held: Held<Entry>| async move { Ok(Entry { spilled: held.location(), ..self.open(held).await? }) };
@@ -135,7 +143,7 @@ impl Ledger {
     }
 
     /// Deletes the entries from before a generation, which will never be published.
-    pub async fn discard(&self, table: &TableName, before: u64) -> Result<()> {
+    pub async fn discard(&self, table: &TableName, before: Generation) -> Result<()> {
         let start = self.queue_key(table, String::new());
         let keys = self.services.checkpoints.query(&start.pk, "", usize::MAX).await?.into_iter().map(|(key, _)| key);
         self.delete_all(keys.filter(|key| key.sk < EntryId::prefix(before)).collect()).await

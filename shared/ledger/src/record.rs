@@ -8,8 +8,8 @@ use sluice_model::{Error, ErrorKind, Location, Result, TableName};
 
 use crate::{Condition, Key, Outcome, Services, Write};
 
-/// Of every record, and of the state in tables' properties.
-pub const FORMAT_VERSION: u64 = 1;
+/// Of every record, and of the state in tables' properties. Version 2 only adds to version 1, so both decode alike.
+pub const FORMAT_VERSION: u64 = 2;
 
 /// How often a write whose outcome is unknown is tried.
 pub(crate) const TRIES: u32 = 6;
@@ -48,7 +48,11 @@ pub fn decode<T: DeserializeOwned>(text: &str, what: impl std::fmt::Display) -> 
     if outer.v > FORMAT_VERSION {
         return Err(Error::newer_format(&what, outer.v, FORMAT_VERSION));
     }
-    serde_json::from_str(outer.record.get()).map_err(damaged)
+
+    // Whatever could be encoded must be readable, however deep its types are nested.
+    let mut parser = serde_json::Deserializer::from_str(outer.record.get());
+    parser.disable_recursion_limit();
+    T::deserialize(&mut parser).map_err(damaged)
 }
 
 /// A record as it was read, which a later write can be conditional on.
@@ -56,7 +60,7 @@ pub fn decode<T: DeserializeOwned>(text: &str, what: impl std::fmt::Display) -> 
 pub struct Stored<T> {
     pub key: Key,
     pub value: Option<T>,
-    text: Option<String>,
+    pub(crate) text: Option<String>,
 }
 
 impl<T: Serialize + DeserializeOwned> Stored<T> {
@@ -64,6 +68,11 @@ impl<T: Serialize + DeserializeOwned> Stored<T> {
         let value =
             text.as_ref().map(|text| decode(text, format_args!("the checkpoint {}/{}", key.pk, key.sk))).transpose()?;
         Ok(Self { key, value, text })
+    }
+
+    /// A record that is known not to be there.
+    pub fn absent(key: Key) -> Self {
+        Self { key, value: None, text: None }
     }
 
     /// Writes or deletes the record, if it still is as it was read.

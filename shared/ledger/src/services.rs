@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use sluice_model::{Body, Digest, Field, Location, ObjectInfo, Result, TableName};
+use sluice_model::{Body, Digest, Error, Field, Location, ObjectInfo, Result, TableName, Timestamp};
 
 /// How a conditional write ended. After anything but `Done`, read back before retrying or deleting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +61,17 @@ pub struct Fetched {
     pub body: Body,
 }
 
+impl Fetched {
+    /// Whether its first bytes are exactly the `size` bytes of that content.
+    pub fn starts_with(&self, size: u64, content: &Digest) -> Result<bool> {
+        if size > self.info.size {
+            return Ok(false);
+        }
+        let (_, found) = self.body.prefix(size).open().and_then(Digest::of_reader).map_err(Error::outage)?;
+        Ok(found == *content)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Page {
     pub objects: Vec<ObjectInfo>,
@@ -68,13 +79,13 @@ pub struct Page {
     pub more: bool,
 }
 
-/// Files. One that is not there is `None`, and every error is an outage.
+/// Files. One that is not there is `None`. Every error is an outage, but for those of `fetch`.
 #[async_trait]
 pub trait Objects: Send + Sync {
     /// The current version. A folder is not a file.
     async fn stat(&self, location: &Location) -> Result<Option<ObjectInfo>>;
 
-    /// The given version, or else the current one.
+    /// The given version, or else the current one. An object that is archived, or too large to copy, is invalid.
     async fn fetch(&self, location: &Location, version: Option<&str>) -> Result<Option<Fetched>>;
 
     async fn read(&self, location: &Location) -> Result<Option<Bytes>>;
@@ -86,6 +97,14 @@ pub trait Objects: Send + Sync {
     async fn list(&self, folder: &Location, after: Option<&Location>) -> Result<Page>;
 
     async fn delete(&self, locations: &[Location]) -> Result<()>;
+
+    /// Whether the folder exists, be it empty.
+    async fn has_folder(&self, folder: &Location) -> Result<bool>;
+
+    /// Deletes what a `put` into the folder left when its process was killed.
+    async fn tidy(&self, _folder: &Location) -> Result<()> {
+        Ok(())
+    }
 
     async fn list_all(&self, folder: &Location) -> Result<Vec<ObjectInfo>> {
         let mut found: Vec<ObjectInfo> = Vec::new();
@@ -138,8 +157,7 @@ pub trait Catalog: Send + Sync {
 /// The only source of time and of chance.
 #[async_trait]
 pub trait Clock: Send + Sync {
-    /// Microseconds since 1970.
-    fn now(&self) -> i64;
+    fn now(&self) -> Timestamp;
 
     fn random(&self) -> u64;
 

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use sluice_model::{Location, Result, TableName};
 
-use crate::{Catalog, Condition, Key, Ledger, Listing, Outcome, Pointer, Write, encode};
+use crate::{Catalog, Condition, Key, Ledger, Listing, Outcome, Pointer, Write};
 
 pub struct SinkCatalog(pub Ledger);
 
@@ -20,9 +20,9 @@ impl Catalog for SinkCatalog {
     }
 
     async fn load(&self, name: &TableName) -> Result<Option<Pointer>> {
-        let metadata: Option<Location> = self.0.get(self.key(name)).await?.value;
-        let pointer = |metadata| Ok(Pointer { version: encode(&metadata)?, metadata, parameters: Default::default() });
-        metadata.map(pointer).transpose()
+        let stored = self.0.get::<Location>(self.key(name)).await?;
+        let pointer = |(metadata, version)| Pointer { metadata, version, parameters: Default::default() };
+        Ok(stored.value.zip(stored.text).map(pointer))
     }
 
     async fn swap(&self, name: &TableName, from: Option<&Pointer>, to: &Listing) -> Result<Outcome> {

@@ -1,9 +1,8 @@
 //! Files on a disk.
 
 use std::fmt::Display;
-use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,13 +13,12 @@ use sluice_ledger::{Fetched, Objects, Page};
 use sluice_model::{Error, Location, ObjectInfo, Result};
 use walkdir::WalkDir;
 
+use crate::replace::{PARTIAL, replace};
 use crate::source::{describe, read_if_unchanged};
 
 const FETCH_ATTEMPTS: u32 = 4;
 /// Fewer are not worth handing to another thread.
 const FILES_PER_THREAD: usize = 128;
-/// Starts the name of a file until `put` has written all of it.
-const PARTIAL: &str = ".sluice-partial-";
 
 /// Files by their absolute paths. A disk keeps no versions, so a request for one reads the current file.
 #[derive(Clone, Copy, Debug, Default)]
@@ -93,6 +91,18 @@ impl Objects for Folder {
         }
         Ok(())
     }
+
+    async fn has_folder(&self, folder: &Location) -> Result<bool> {
+        Ok(path_of(folder)?.is_dir())
+    }
+
+    async fn tidy(&self, folder: &Location) -> Result<()> {
+        let path = path_of(folder)?;
+        let entries = if_present(fs::read_dir(path)).map_err(|error| failed("list", path, error))?;
+        let entries = entries.into_iter().flatten().flatten();
+        let partial = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PARTIAL));
+        self.delete(&partial.map(|entry| Location::local(&entry.path())).collect::<Vec<_>>()).await
+    }
 }
 
 fn stat(location: Location) -> Result<Option<ObjectInfo>> {
@@ -127,24 +137,4 @@ fn open(path: &Path) -> io::Result<Option<File>> {
         Some(metadata) if metadata.is_file() => if_present(File::open(path)),
         _ => Ok(None),
     }
-}
-
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
-    create_folders(folder)?;
-    // The umask decides, as for any other file; a temporary file would be its owner's alone.
-    let mode = Permissions::from_mode(0o666);
-    let mut file = tempfile::Builder::new().prefix(PARTIAL).permissions(mode).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    File::open(folder)?.sync_all()
-}
-
-/// A file is only as durable as the entries of the folders that lead to it.
-pub(crate) fn create_folders(folder: &Path) -> io::Result<()> {
-    let missing = folder.ancestors().take_while(|ancestor| !ancestor.is_dir()).count();
-    fs::create_dir_all(folder)?;
-    let parents = folder.ancestors().skip(1).take(missing);
-    parents.filter(|parent| parent.is_dir()).try_for_each(|parent| File::open(parent)?.sync_all())
 }

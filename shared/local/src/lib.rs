@@ -6,6 +6,8 @@ mod catalog;
 mod checkpoints;
 mod folder;
 mod lock;
+mod replace;
+mod scratch;
 mod source;
 mod store;
 #[cfg(test)]
@@ -13,4 +15,5 @@ mod tests;
 
 pub use folder::Folder;
 pub use lock::lock;
+pub use scratch::Scratch;
 pub use store::Store;

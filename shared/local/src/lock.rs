@@ -6,7 +6,8 @@ use std::path::Path;
 
 use sluice_model::Result;
 
-use crate::folder::{create_folders, failed};
+use crate::folder::failed;
+use crate::replace::create_folders;
 
 /// Holds the storage until the file is dropped. `waiting` is called before blocking on another holder.
 pub fn lock(storage: &Path, waiting: impl FnOnce()) -> Result<File> {

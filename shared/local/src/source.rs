@@ -6,13 +6,14 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
 use sluice_ledger::Fetched;
-use sluice_model::{Body, Digest, Location, ObjectInfo};
+use sluice_model::{Body, Digest, Location, ObjectInfo, Timestamp};
 
 const IN_MEMORY_BELOW: u64 = 8 << 20;
 
 pub(crate) fn describe(location: Location, metadata: &Metadata) -> ObjectInfo {
     let modified = metadata.mtime().saturating_mul(1_000_000).saturating_add(metadata.mtime_nsec() / 1_000);
-    ObjectInfo { location, size: metadata.len(), modified, stamp: stamp(metadata), version: None }
+    let modified = Timestamp::from_micros(modified);
+    ObjectInfo { location, size: metadata.len(), modified, stamp: stamp(metadata), version: None, archived: false }
 }
 
 fn stamp(metadata: &Metadata) -> String {

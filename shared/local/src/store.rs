@@ -8,7 +8,8 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use sluice_ledger::Outcome;
 use sluice_model::{Error, ErrorKind, Result};
 
-use crate::folder::{create_folders, failed, if_present};
+use crate::folder::{failed, if_present};
+use crate::replace::create_folders;
 
 const FILE: &str = "sluice.db";
 const FORMAT: u32 = 1;

@@ -10,7 +10,7 @@ pub struct Control {
     pub refresh: Vec<String>,
     pub full_refresh: Vec<String>,
     pub full_refresh_all: bool,
-    /// Lets a full refresh go on without earlier versions that can no longer be read.
+    /// Lets a full refresh go on without the files that can no longer be read.
     pub force: bool,
     /// Only check the pipeline.
     #[serde(skip)]

@@ -30,6 +30,12 @@ impl Digest {
         let _ = serde_json::to_writer(&mut hasher, value);
         Self(hasher.finalize().to_string())
     }
+
+    /// Enough to notice a change, where many digests are stored.
+    pub fn shortened(mut self) -> Self {
+        self.0.truncate(12);
+        self
+    }
 }
 
 impl fmt::Display for Digest {

@@ -36,7 +36,9 @@ impl Increment {
         self.plan().visit(&mut |plan| {
             let Node::Expect(rules) = &plan.node else { return };
             let mut folded = false;
-            plan.visit(&mut |below| folded |= below.streaming && matches!(below.node, Node::Fold { .. }));
+            plan.visit(&mut |below| {
+                folded |= below.streaming && matches!(below.node, Node::IncrementalAggregate { .. })
+            });
             whole.extend(rules.iter().filter(|_| plan.streaming).map(|rule| (&rule.name, folded)));
         });
         counted.retain(|name, _| whole.contains_key(name));
@@ -116,7 +118,9 @@ fn added(plan: &Plan, grown: &[TableName]) -> Result<Arc<Plan>, Reason> {
             inputs[unchanged] = plan.inputs[unchanged].clone();
         }
         Node::Aggregate { calls, .. } if !resumable(calls) => return Err("it has an aggregate that needs every row"),
-        Node::Aggregate { .. } | Node::Fold { .. } => return Err("it combines groups that changed with other rows"),
+        Node::Aggregate { .. } | Node::IncrementalAggregate { .. } => {
+            return Err("it combines groups that changed with other rows");
+        }
         Node::Distinct(..) => return Err("it drops duplicates"),
         Node::Sort(_) => return Err("it sorts rows that are not grouped"),
         Node::Limit { .. } => return Err("it limits rows that are not grouped"),
@@ -129,7 +133,7 @@ fn added(plan: &Plan, grown: &[TableName]) -> Result<Arc<Plan>, Reason> {
 fn resumed(plan: &Plan, grown: &[TableName], reason: Reason) -> Result<Arc<Plan>, Reason> {
     check_subqueries(plan, grown)?;
     let inputs = match &plan.node {
-        Node::Fold { .. } => vec![added(&plan.inputs[0], grown)?],
+        Node::IncrementalAggregate { .. } => vec![added(&plan.inputs[0], grown)?],
         Node::Scan(_) if reads(plan, grown) => return Err(reason),
         _ => plan.inputs.iter().map(|input| resumed(input, grown, reason)).collect::<Result<Vec<_>, _>>()?,
     };
@@ -146,7 +150,7 @@ fn can_grow(plan: &Plan) -> bool {
 fn with_folds(plan: &Plan, read: Vec<usize>) -> Arc<Plan> {
     let mut below = match &plan.node {
         Node::Aggregate { keys, calls } if !plan.types.is_empty() && resumable(calls) && can_grow(&plan.inputs[0]) => {
-            let fold = Node::Fold { keys: keys.clone(), calls: calls.clone() };
+            let fold = Node::IncrementalAggregate { keys: keys.clone(), calls: calls.clone() };
             return Plan::new(fold, plan.inputs.clone(), plan.types.clone());
         }
         Node::Distinct(keys, _)
@@ -175,8 +179,9 @@ fn with_folds(plan: &Plan, read: Vec<usize>) -> Arc<Plan> {
 fn distinct_as_fold(plan: &Plan, keys: &[usize]) -> Arc<Plan> {
     let exprs = keys.iter().map(|at| Expr::column(*at, plan.types[*at].clone())).collect();
     let types: Vec<_> = keys.iter().map(|at| plan.types[*at].clone()).collect();
-    let fold = Plan::new(Node::Fold { keys: exprs, calls: Vec::new() }, plan.inputs.clone(), types.clone());
-    let nulls = plan.types.iter().map(|ty| Step::Compute(Expr::null(ty.clone()))).collect();
+    let fold =
+        Plan::new(Node::IncrementalAggregate { keys: exprs, calls: Vec::new() }, plan.inputs.clone(), types.clone());
+    let nulls = plan.types.iter().map(|ty| Step::Project(Expr::null(ty.clone()))).collect();
     let padded = Plan::new(Node::Steps(nulls), vec![fold], [types, plan.types.clone()].concat());
     let places = (0..plan.types.len()).map(|at| keys.iter().position(|key| *key == at).unwrap_or(keys.len() + at));
     Plan::new(Node::Project(places.collect()), vec![padded], plan.types.clone())

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Body, Field, FileSource, Flow, Input, Layout, Location, ObjectInfo, Plan, Rows, Zone};
+use crate::{Body, Field, FileSource, Flow, Input, Layout, Location, ObjectInfo, Plan, Rows, Timestamp, Zone};
 
 /// One reading of the clock, and the seed for random values and file names.
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
-    pub now: i64,
+    pub now: Timestamp,
     pub seed: [u64; 2],
 }
 
@@ -37,14 +37,23 @@ pub struct StageStep {
     /// That of the flow which the rows are for.
     pub zone: Zone,
     pub columns: Vec<Field>,
-    /// None if the step only checks the rows.
-    pub target: Option<Target>,
+    pub target: Target,
+    /// For a table of rejected rows, the step that gives them: see [`Flow::rejects`].
+    pub rejected_by: Option<usize>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Reads {
-    File(Vec<Arc<FileSource>>),
+    File(Vec<FileRead>),
     Step(usize),
+}
+
+/// One way of reading a file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileRead {
+    pub source: Arc<FileSource>,
+    /// For a file that has grown, the rows at its start that are loaded already.
+    pub skipped_rows: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -52,6 +61,33 @@ pub struct Staged {
     /// One for each step.
     pub outputs: Vec<Produced>,
     pub notices: Vec<String>,
+}
+
+/// The rows in the first bytes of a file, which an earlier version of it consisted of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Prefix {
+    pub rows: u64,
+    /// Whether those bytes end in the middle of a row, so that the whole file gives that row other values.
+    pub last_row_is_cut: bool,
+}
+
+/// Looks for what the staged rows of two versions of a file have in common.
+#[derive(Clone, Debug)]
+pub struct CompareJob {
+    pub earlier: Vec<Rows>,
+    pub later: Vec<Rows>,
+    pub columns: Vec<Field>,
+    /// The position in `columns` of the one that may identify a row.
+    pub key: Option<usize>,
+    /// Whether the key counts only if no value repeats within either version.
+    pub key_must_be_unique: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overlap {
+    Nothing,
+    Key,
+    Row,
 }
 
 /// What a leaf of a plan reads.
@@ -70,6 +106,8 @@ pub struct RunJob {
     pub columns: Vec<Field>,
     pub feeds: Vec<(Input, Feed)>,
     pub target: Target,
+    /// Where the rows of [`Flow::rejects`] go, if they are wanted.
+    pub rejected: Option<RejectedTarget>,
     /// What each operator that remembers had after the last run. Empty at first.
     pub state: Vec<Rows>,
     /// For a merge, the table's files with their statistics.
@@ -78,9 +116,17 @@ pub struct RunJob {
     pub moment: Moment,
 }
 
+#[derive(Clone, Debug)]
+pub struct RejectedTarget {
+    pub columns: Vec<Field>,
+    pub target: Target,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Produced {
     pub rows: Rows,
+    /// See [`RunJob::rejected`].
+    pub rejected: Vec<Rows>,
     /// For a merge, the table's files that `rows` replaces.
     pub removed: Vec<Location>,
     pub state: Vec<Rows>,

@@ -11,6 +11,7 @@ mod expr;
 mod increment;
 mod job;
 mod layout;
+mod lineage;
 mod location;
 mod name;
 mod object;
@@ -20,6 +21,8 @@ mod plan;
 mod settings;
 mod source;
 mod spec;
+mod storable;
+mod time;
 mod types;
 mod value;
 mod zone;
@@ -33,8 +36,12 @@ pub use expr::{
     AggregateCall, Bound, CastMode, Expr, ExprKind, Frame, FunctionRef, SortKey, Subquery, SubqueryKind, WindowCall,
 };
 pub use increment::Increment;
-pub use job::{Feed, Moment, Produced, Reads, RunJob, StageJob, StageStep, Staged, Target};
+pub use job::{
+    CompareJob, Feed, FileRead, Moment, Overlap, Prefix, Produced, Reads, RejectedTarget, RunJob, StageJob, StageStep,
+    Staged, Target,
+};
 pub use layout::{ColumnStats, DataFile, FieldIds, Layout, Rows, widened};
+pub use lineage::{ColumnLineage, Computed, Lineage, Logic};
 pub use location::Location;
 pub use name::{TableName, same_name};
 pub use object::{Body, ObjectInfo};
@@ -44,6 +51,8 @@ pub use plan::{Expectation, Input, JoinKind, Node, OnViolation, Plan, Step};
 pub use settings::Settings;
 pub use source::{FileSource, PathPattern, SourceSchema};
 pub use spec::Spec;
+pub use storable::{MOST_NESTING, made_storable, repeated_path};
+pub use time::Timestamp;
 pub use types::{Field, Type, find_field};
 pub use value::{Text, Value};
 pub use zone::Zone;

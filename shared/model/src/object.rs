@@ -5,19 +5,30 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Location;
+use crate::{Location, Timestamp};
 
 /// The serde form is part of the stored formats.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObjectInfo {
     pub location: Location,
     pub size: u64,
-    /// Microseconds since 1970.
-    pub modified: i64,
+    pub modified: Timestamp,
     /// Changes whenever the bytes do, and is the same from a listing as from a read: an ETag, or size and time.
     pub stamp: String,
     /// S3's version id. A listing has none.
     pub version: Option<String>,
+    /// Whether it must be restored before it can be read. A listing says so of any object in an archive's storage
+    /// class, and only `stat` knows.
+    #[serde(skip)]
+    pub archived: bool,
+}
+
+impl ObjectInfo {
+    /// Whether both describe one upload. Equal bytes have one ETag, so versions decide where both have one.
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        let versions = self.version.as_ref().zip(other.version.as_ref());
+        self.stamp == other.stamp && versions.is_none_or(|(own, other)| own == other)
+    }
 }
 
 /// Bytes that can be read any number of times.
@@ -34,6 +45,12 @@ impl Body {
             Self::Memory(bytes) => Box::new(io::Cursor::new(bytes.clone())),
             Self::File(open) => open()?,
         })
+    }
+
+    /// The first `bytes` bytes.
+    pub fn prefix(&self, bytes: u64) -> Self {
+        let whole = self.clone();
+        Self::File(Arc::new(move || Ok(Box::new(whole.open()?.take(bytes)))))
     }
 }
 

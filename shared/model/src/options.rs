@@ -39,17 +39,21 @@ pub enum Mode {
     FailFast,
 }
 
-/// What happens to new bytes under a key that is loaded already.
+/// What happens to new bytes under a key that is loaded already. Of a flow's sources, the latest listed here decides.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Overwrite {
     #[default]
     Append,
+    /// The rule when no option is set: what the file has gained is loaded, and a doubtful version is quarantined.
+    Compare,
     Ignore,
     Reject,
     Replace,
 }
 
 /// A `None` leaves the subject to sluice's own rule.
+///
+/// The serde form goes into stored fingerprints, so a field that is added must be left out while it has its default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct ReadOptions {
     pub header: bool,
@@ -82,7 +86,11 @@ pub struct ReadOptions {
     pub name_filter: Option<String>,
     pub recursive: Option<bool>,
     pub base_path: Option<String>,
-    pub on_overwrite: Overwrite,
+    /// Counts only if `overwrite_is_set`: see [`Self::on_overwrite`].
+    #[serde(rename = "on_overwrite")]
+    pub overwrite: Overwrite,
+    #[serde(skip)]
+    pub overwrite_is_set: bool,
     /// A column that a later file brings is added to the stream's schema.
     pub evolves: bool,
     /// A sweep passes over the files that were there before the stream began.
@@ -117,6 +125,10 @@ impl ReadOptions {
         let mut parsed = Self::default();
         options.into_iter().try_for_each(|(name, value)| parsed.set(name, value))?;
         Ok(parsed)
+    }
+
+    pub fn on_overwrite(&self) -> Overwrite {
+        if self.overwrite_is_set { self.overwrite } else { Overwrite::Compare }
     }
 
     pub fn corrupt_column(&self) -> &str {
@@ -190,7 +202,8 @@ impl ReadOptions {
             "recursivefilelookup" => self.recursive = Some(flag()?),
             "basepath" => self.base_path = text,
             "onoverwrite" => {
-                self.on_overwrite = match value.to_lowercase().as_str() {
+                self.overwrite_is_set = true;
+                self.overwrite = match value.to_lowercase().as_str() {
                     "append" => Overwrite::Append,
                     "ignore" => Overwrite::Ignore,
                     "reject" => Overwrite::Reject,

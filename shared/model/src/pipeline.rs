@@ -1,11 +1,13 @@
 //! The resolved dataset graph: what the runner runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Error, Field, FileSource, Format, Input, Layout, Location, Node, Origin, Plan, TableName, Zone};
+use crate::{
+    Digest, Error, Field, FileSource, Format, Input, Layout, Lineage, Location, Node, Origin, Plan, TableName, Zone,
+};
 
 #[derive(Debug)]
 pub struct Pipeline {
@@ -71,6 +73,10 @@ pub struct Flow {
     /// A batch query that adds to a streaming table one time, and again after each full refresh.
     pub once: bool,
     pub merge: Option<Merge>,
+    pub lineage: Lineage,
+    /// Makes the rows of the table of rejected rows from those that the flow's own expectations drop, which are its
+    /// one leaf. Set where a second evaluation of the flow could drop other rows.
+    pub rejects: Option<Arc<Plan>>,
     pub origin: Origin,
 }
 
@@ -86,6 +92,9 @@ pub struct Merge {
     pub history: Option<Vec<usize>>,
     /// The sequence and the tracked columns as the flow names them.
     pub clauses: String,
+    /// Whether a table on the way has put a file's rows in another order, so that a tie cannot go to the later row.
+    #[serde(skip)]
+    pub is_unordered: bool,
 }
 
 /// A dataset that cannot be planned with the files and tables there are now. The others still run.
@@ -95,6 +104,8 @@ pub struct Blocked {
     pub kind: DatasetKind,
     /// None if only a dataset upstream is at fault.
     pub error: Option<Error>,
+    /// Whether the error is one of its query, under the columns that its files have now.
+    pub is_invalid: bool,
 }
 
 impl Pipeline {
@@ -102,8 +113,52 @@ impl Pipeline {
         self.datasets.iter().find(|dataset| dataset.name == *name)
     }
 
+    /// Of every dataset, also those that are blocked.
+    pub fn names(&self) -> impl Iterator<Item = (&TableName, DatasetKind)> {
+        let blocked = self.blocked.iter().map(|blocked| (&blocked.name, blocked.kind));
+        self.datasets.iter().map(|dataset| (&dataset.name, dataset.kind)).chain(blocked)
+    }
+
     pub fn flows(&self) -> impl Iterator<Item = (&Dataset, &Flow)> {
         self.datasets.iter().flat_map(|dataset| dataset.flows.iter().map(move |flow| (dataset, flow)))
+    }
+
+    /// The table and the flow that take the rows which a dataset's flow drops.
+    pub fn rejected_flow(&self, dataset: &Dataset, flow: &Flow) -> Option<(&Dataset, &Flow)> {
+        let place = dataset.flows.iter().position(|own| own.name == flow.name)?;
+        let table = self.datasets.iter().find(|other| other.rejects_of.as_ref() == Some(&dataset.name))?;
+        Some((table, table.flows.get(place)?))
+    }
+
+    /// The reverse of [`Self::rejected_flow`]. None if a view drops the rows.
+    pub fn dropping_flow(&self, rejected: &Dataset, flow: &Flow) -> Option<(&Dataset, &Flow)> {
+        let place = rejected.flows.iter().position(|own| own.name == flow.name)?;
+        let owner = self.dataset(rejected.rejects_of.as_ref()?)?;
+        Some((owner, owner.flows.get(place)?))
+    }
+
+    /// For a table of rejected rows, the dataset that hands them to it: see [`Flow::rejects`].
+    pub fn giver_of(&self, rejected: &Dataset) -> Option<&Dataset> {
+        let owner = self.dataset(rejected.rejects_of.as_ref()?)?;
+        owner.flows.iter().any(|flow| flow.rejects.is_some()).then_some(owner)
+    }
+
+    /// The tables that must be brought up to date before `dataset`.
+    pub fn prerequisites<'a>(&'a self, dataset: &'a Dataset) -> impl Iterator<Item = &'a TableName> {
+        dataset.upstream().map(|(name, _)| name).chain(self.giver_of(dataset).map(|owner| &owner.name))
+    }
+
+    /// The datasets of these names and all that they read, directly or not.
+    pub fn with_upstream<'a>(&'a self, names: impl IntoIterator<Item = &'a TableName>) -> Vec<&'a Dataset> {
+        let mut names: BTreeSet<_> = names.into_iter().collect();
+        let mut found = Vec::new();
+        for dataset in self.datasets.iter().rev() {
+            if names.contains(&dataset.name) {
+                names.extend(dataset.upstream().map(|(name, _)| name));
+                found.push(dataset);
+            }
+        }
+        found
     }
 
     pub fn short_name(&self, name: &TableName) -> String {
@@ -116,16 +171,17 @@ impl Dataset {
         Layout::fresh(&self.columns).arranged(&self.partition_by, &self.cluster_by)
     }
 
+    pub fn flow(&self, name: &str) -> Option<&Flow> {
+        self.flows.iter().find(|flow| flow.name == name)
+    }
+
     pub fn resettable(&self) -> bool {
         !self.properties.get("pipelines.reset.allowed").is_some_and(|value| value.eq_ignore_ascii_case("false"))
     }
 
     /// The tables that its flows read, each with whether it is read as a stream.
     pub fn upstream(&self) -> impl Iterator<Item = (&TableName, bool)> {
-        self.flows.iter().flat_map(|flow| flow.plan.scans()).filter_map(|input| match input {
-            Input::Table { name, streaming, .. } => Some((name, *streaming)),
-            Input::Files(_) => None,
-        })
+        self.flows.iter().flat_map(Flow::tables)
     }
 
     pub fn file_streams(&self) -> impl Iterator<Item = &Arc<FileSource>> {
@@ -134,11 +190,28 @@ impl Dataset {
 
     /// Whether it streams from files that may add columns.
     pub fn evolves(&self) -> bool {
-        self.file_streams().any(|source| source.options.evolves)
+        self.file_streams().any(|source| source.evolves())
     }
 }
 
 impl Flow {
+    /// The tables that it reads, each with whether it is read as a stream.
+    pub fn tables(&self) -> impl Iterator<Item = (&TableName, bool)> {
+        self.plan.scans().into_iter().filter_map(|input| match input {
+            Input::Table { name, streaming, .. } => Some((name, *streaming)),
+            Input::Files(_) => None,
+        })
+    }
+
+    pub fn streams_file(&self, location: &Location) -> bool {
+        self.file_streams().any(|source| source.reads(location))
+    }
+
+    /// Whether ingest runs it on each file. For any other flow that streams files, ingest stages the file's own rows.
+    pub fn runs_in_ingest(&self) -> bool {
+        self.is_row_wise() && self.tables().next().is_none()
+    }
+
     pub fn file_sources(&self) -> impl Iterator<Item = &Arc<FileSource>> {
         self.plan.scans().into_iter().filter_map(|input| match input {
             Input::Files(source) => Some(source),
@@ -150,7 +223,7 @@ impl Flow {
         self.file_sources().filter(|source| source.streaming)
     }
 
-    /// Whether ingest can run it: see [`Plan::is_row_wise`].
+    /// See [`Plan::is_row_wise`].
     pub fn is_row_wise(&self) -> bool {
         self.merge.is_none() && self.plan.is_row_wise()
     }

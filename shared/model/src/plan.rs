@@ -1,4 +1,6 @@
 //! Typed plans. Columns have positions and no names; most nodes append columns to those of their input.
+//!
+//! The serde form goes into stored fingerprints, so the names in it stay as they are.
 
 use std::sync::Arc;
 
@@ -38,7 +40,8 @@ pub enum Node {
         calls: Vec<AggregateCall>,
     },
     /// An aggregate that remembers its groups across runs, so that it needs only the new rows.
-    Fold {
+    #[serde(rename = "Fold")]
+    IncrementalAggregate {
         keys: Vec<Expr>,
         calls: Vec<AggregateCall>,
     },
@@ -68,8 +71,11 @@ pub enum Node {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Step {
-    Compute(Expr),
-    Keep(Expr),
+    /// Appends one column.
+    #[serde(rename = "Compute")]
+    Project(Expr),
+    #[serde(rename = "Keep")]
+    Filter(Expr),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -89,7 +95,7 @@ pub enum OnViolation {
 
 impl Step {
     pub fn expr(&self) -> &Expr {
-        let (Self::Compute(expr) | Self::Keep(expr)) = self;
+        let (Self::Project(expr) | Self::Filter(expr)) = self;
         expr
     }
 }
@@ -148,7 +154,7 @@ impl Plan {
         match &self.node {
             Node::Steps(steps) => steps.iter().map(Step::expr).collect(),
             Node::Expect(rules) => rules.iter().map(|rule| &rule.holds).collect(),
-            Node::Aggregate { keys, calls } | Node::Fold { keys, calls } => {
+            Node::Aggregate { keys, calls } | Node::IncrementalAggregate { keys, calls } => {
                 keys.iter().chain(calls.iter().flat_map(of_call)).collect()
             }
             Node::Join { condition: expr, .. } | Node::Generate { rows: expr, .. } => vec![expr],

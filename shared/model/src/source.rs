@@ -1,10 +1,12 @@
 //! File sources: which files they read, and which columns those give.
 
+use std::fmt;
+
 use globset::{GlobBuilder, GlobMatcher};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Bindings, Digest, Error, Field, Format, Location, ReadOptions, Result, Type, find_field};
+use crate::{Bindings, Digest, Error, Field, Format, Location, ReadOptions, Result, Type, find_field, same_name};
 
 #[derive(Clone, Debug)]
 struct Glob(GlobMatcher);
@@ -53,10 +55,15 @@ impl PathPattern {
         self.glob.is_some()
     }
 
+    pub fn matches(&self, location: &Location) -> bool {
+        self.rest(location).is_some()
+    }
+
     /// The segments of `location` below the file or folder that the pattern matches.
     fn rest<'a>(&self, location: &'a Location) -> Option<Vec<&'a str>> {
         let segments: Vec<_> = location.below(&self.root)?.split('/').filter(|segment| !segment.is_empty()).collect();
-        if segments.iter().any(|segment| is_hidden(segment)) {
+        if segments.iter().any(|segment| is_hidden(segment)) || segments.last().is_some_and(|name| is_unfinished(name))
+        {
             return None;
         }
         let Some(glob) = &self.glob else { return Some(segments) };
@@ -65,8 +72,23 @@ impl PathPattern {
     }
 }
 
+impl fmt::Display for PathPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.glob {
+            Some(glob) => self.root.join(glob.0.glob().glob()).fmt(f),
+            None => self.root.fmt(f),
+        }
+    }
+}
+
 fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !name.contains('=')) || name.ends_with("_$folder$")
+}
+
+/// Whether it is a name that copying tools give a file until all of it is written.
+fn is_unfinished(name: &str) -> bool {
+    let extensions = ["_COPYING_", "part", "filepart", "partial", "tmp", "crdownload"];
+    name.rsplit_once('.').is_some_and(|(_, own)| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
 /// The serde form is part of the stored formats: a stream's schema is found once and kept.
@@ -87,6 +109,12 @@ pub struct FileSource {
     pub schema: SourceSchema,
     /// Whether the schema was inferred and not declared.
     pub inferred: bool,
+    /// The folders that the pipeline writes to. No file in them is read, whatever a glob matches.
+    #[serde(skip)]
+    pub excluded: Vec<Location>,
+    /// Whether the project's Python was traced with these columns, so that a file with another must wait.
+    #[serde(skip)]
+    pub is_traced: bool,
     name_filter: Option<Glob>,
     base: Option<Location>,
 }
@@ -109,6 +137,8 @@ impl FileSource {
             streaming,
             schema: SourceSchema::default(),
             inferred: false,
+            excluded: Vec::new(),
+            is_traced: false,
         })
     }
 
@@ -147,6 +177,17 @@ impl FileSource {
         }
     }
 
+    /// Whether the values of this column come from a file's rows alone, and not from its name, size or time.
+    pub fn is_content(&self, column: &str) -> bool {
+        let is_rescued = self.options.rescued_column.as_deref().is_some_and(|rescued| same_name(rescued, column));
+        !is_rescued && !same_name(column, "_metadata")
+    }
+
+    /// Whether a later file can change the stream's stored schema.
+    pub fn evolves(&self) -> bool {
+        self.options.evolves
+    }
+
     /// The data column that takes rescued values.
     pub fn rescued_column(&self) -> Option<usize> {
         find_field(&self.schema.data, self.options.rescued_column.as_deref()?)
@@ -164,6 +205,9 @@ impl FileSource {
     fn depth_allows(&self, location: &Location) -> Option<bool> {
         let name = location.file_name();
         if name.is_empty() || self.name_filter.as_ref().is_some_and(|filter| !filter.0.is_match(name)) {
+            return None;
+        }
+        if self.excluded.iter().any(|folder| location.below(folder).is_some()) {
             return None;
         }
         let allowed = |rest: Vec<&str>| {
@@ -186,10 +230,27 @@ impl FileSource {
             .collect()
     }
 
-    /// Whether files that sluice writes into `folder` could be read back by this source.
+    /// Whether this source lies in `folder`, or reads everything there.
     pub fn overlaps(&self, folder: &Location) -> bool {
         let inside = folder.join("part");
         self.paths.iter().any(|path| path.rest(&inside).is_some() || path.root.below(folder).is_some())
+    }
+
+    /// Whether it would read any kind of file that an Iceberg table in `folder` has. Their names are random.
+    pub fn overlaps_table(&self, folder: &Location) -> bool {
+        let could_read = |digit: char| {
+            let random = digit.to_string().repeat(32);
+            let names = [
+                format!("data/{random}-0-00000.parquet"),
+                format!("metadata/00000-{random}.metadata.json"),
+                format!("metadata/snap-1-{random}.avro"),
+                format!("metadata/{random}-m0.avro"),
+            ];
+            names.iter().any(|name| self.reads(&folder.join(name)))
+        };
+        // Only a source that starts above the folder can reach into it.
+        let starts_above = self.paths.iter().any(|path| folder.below(&path.root).is_some());
+        self.overlaps(folder) || (starts_above && "0123456789abcdef".chars().any(could_read))
     }
 
     /// The refusal of a source that [overlaps](Self::overlaps) a folder.
@@ -200,11 +261,7 @@ impl FileSource {
     }
 
     pub fn describe(&self) -> String {
-        let one = |path: &PathPattern| match &path.glob {
-            Some(glob) => path.root.join(glob.0.glob().glob()).to_string(),
-            None => path.root.to_string(),
-        };
-        self.paths.iter().map(one).collect::<Vec<_>>().join(", ")
+        self.paths.iter().map(PathPattern::to_string).collect::<Vec<_>>().join(", ")
     }
 }
 

@@ -142,6 +142,16 @@ impl Type {
         test(self) || self.children().iter().any(|child| child.ty.contains(test))
     }
 
+    /// How deep its JSON form in a table's metadata is nested.
+    pub fn nesting(&self) -> usize {
+        let inside = self.children().iter().map(|child| child.ty.nesting()).max();
+        inside.map_or(0, |inside| inside + self.nesting_step())
+    }
+
+    pub(crate) fn nesting_step(&self) -> usize {
+        if matches!(self, Self::Struct(_)) { 3 } else { 1 }
+    }
+
     /// The type as Iceberg holds it, which has no integers narrower than 32 bits.
     pub fn stored(&self) -> Type {
         match self {

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use sluice_model::{OnViolation, Origin, Result, Settings, Type};
 
+use crate::graph::ColumnsSeen;
 use crate::tree::{Query, Term};
 
 #[derive(Clone, Debug, Default)]
 pub struct Definitions {
     pub(crate) datasets: Vec<Declaration>,
     pub(crate) flows: Vec<FlowDefinition>,
+    pub(crate) columns_seen: ColumnsSeen,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -14,7 +14,7 @@ mod tree;
 use sluice_model::{Error, Settings};
 
 pub use definitions::Definitions;
-pub use graph::{Analysis, Home, Lookup, Planned, plan_frame, plan_pipeline, plan_query};
+pub use graph::{Analysis, ColumnsSeen, Home, Lookup, Planned, plan_frame, plan_pipeline, plan_query};
 
 impl Definitions {
     /// Adds what a `.sql` file declares, and gives the faults of its statements.

@@ -138,6 +138,11 @@ pub struct Files {
     pub streaming: bool,
 }
 
+impl Files {
+    /// The option by which `read_files` makes itself known to Auto Loader.
+    pub const IS_READ_FILES: &str = "$readFiles";
+}
+
 /// A SQL `SELECT` after its `WHERE`, or a DataFrame's `select` or `agg`.
 #[derive(Debug)]
 pub struct Select {

@@ -33,6 +33,7 @@ pub struct Change {
 pub enum Data {
     Unchanged,
     Append(Vec<DataFile>),
+    /// Takes the place of all the table's files. None of these may ever have been in the table.
     Overwrite(Vec<DataFile>),
     /// The same rows in other files. Streams do not see it.
     Compact {
@@ -60,12 +61,17 @@ impl Tables {
         metadata.last_column_id = metadata.last_column_id.max(change.last_field_id);
         let removed = set_properties(&mut metadata, &change);
         let (schema, spec) = schema::evolve(&mut metadata, &change.layout, &change.description)?;
+        self.repair(name, &mut metadata, &schema, &spec, &change.data).await?;
         let mut files = self.add_snapshot(name, &mut metadata, &schema, &spec, &change.data).await?;
         expiry::expire(&mut metadata, change.keep_after);
 
         let file_name = format!("metadata/{:05}-{}.metadata.json", next_number(base), self.uuid());
         let location = locate(&metadata.location)?.join(&file_name);
         let bytes = Bytes::from(serde_json::to_vec(&metadata).map_err(Error::internal)?);
+        if base.is_none_or(|base| *base.layout() != change.layout) {
+            // A table whose metadata cannot be read back could not even be mended.
+            Metadata::parse(&bytes, &location)?;
+        }
         let metadata = self.cache.metadata.keep(location.as_str(), bytes.len(), metadata);
         files.push((location.clone(), bytes));
         let table = self.version(name, location, None, metadata).await?;
@@ -105,7 +111,7 @@ impl Tables {
         };
         // Readers refuse logs that run backwards, and writers' clocks differ.
         let latest = metadata.snapshots.iter().map(|snapshot| snapshot.timestamp_ms).max().unwrap_or(0);
-        metadata.last_updated_ms = (self.clock.now() / 1000).max(metadata.last_updated_ms).max(latest);
+        metadata.last_updated_ms = self.clock.now().millis().max(metadata.last_updated_ms).max(latest);
         Ok(metadata)
     }
 

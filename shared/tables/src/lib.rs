@@ -10,6 +10,7 @@ mod expiry;
 mod manifests;
 mod metadata;
 mod read;
+mod repair;
 mod schema;
 mod snapshot;
 mod table;

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use iceberg::io::FileIO;
 use iceberg::spec::{
-    DataFile as Listed, FormatVersion, Manifest as Parsed, ManifestEntryRef, ManifestFile, ManifestList,
-    ManifestListWriter, ManifestStatus, ManifestWriterBuilder, PartitionSpec, SchemaRef,
+    DataContentType, DataFile as Listed, FormatVersion, Manifest as Parsed, ManifestEntryRef, ManifestFile,
+    ManifestList, ManifestListWriter, ManifestStatus, ManifestWriterBuilder, PartitionSpec, SchemaRef,
 };
 use sluice_model::{Error, Location, Result};
 
@@ -43,6 +43,10 @@ pub(crate) struct Manifest {
 impl Manifest {
     pub fn live(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.is_live())
+    }
+
+    pub fn lists_delete_files(&self) -> bool {
+        self.entries.first().is_some_and(|entry| entry.file.content_type() != DataContentType::Data)
     }
 
     /// Whether its partition values survive being read and written again. See [`avro_name`].
@@ -159,7 +163,9 @@ impl Tables {
         let memory = FileIO::new_with_memory();
         let output = memory.new_output(location.as_str()).map_err(failed)?;
         let (schema, spec) = (manifest.schema.clone(), manifest.spec.clone());
-        let mut writer = ManifestWriterBuilder::new(output, Some(snapshot.snapshot_id), schema, spec).build_v2_data();
+        let builder = ManifestWriterBuilder::new(output, Some(snapshot.snapshot_id), schema, spec);
+        let mut writer =
+            if manifest.lists_delete_files() { builder.build_v2_deletes() } else { builder.build_v2_data() };
         for entry in &manifest.entries {
             let (file, sequence, file_sequence) = (entry.file.clone(), entry.sequence, Some(entry.file_sequence));
             let added = match entry.status {

@@ -68,15 +68,10 @@ impl Tables {
         for path in paths {
             named.insert(locate(path)?);
         }
-        let reads: Vec<_> = metadata.snapshots.iter().map(|snapshot| self.list(metadata, snapshot)).collect();
-        let mut distinct = BTreeMap::new();
-        for list in together(reads).await? {
-            for listed in list.iter() {
-                distinct.entry(locate(&listed.manifest_path)?).or_insert_with(|| listed.clone());
-            }
+        let distinct = self.retained_manifests(metadata).await?;
+        for listed in &distinct {
+            named.insert(locate(&listed.manifest_path)?);
         }
-        named.extend(distinct.keys().cloned());
-        let distinct: Vec<ManifestFile> = distinct.into_values().collect();
         for batch in distinct.chunks(CONCURRENT_REQUESTS) {
             for manifest in self.manifests(batch).await? {
                 for entry in &manifest.entries {
@@ -88,6 +83,18 @@ impl Tables {
         found.extend(self.objects.list_all(&table.folder().join("metadata")).await?);
         found.retain(|object| !named.contains(&object.location));
         Ok(found)
+    }
+
+    /// Each manifest that some retained snapshot lists, once.
+    pub(crate) async fn retained_manifests(&self, metadata: &Metadata) -> Result<Vec<ManifestFile>> {
+        let reads: Vec<_> = metadata.snapshots.iter().map(|snapshot| self.list(metadata, snapshot)).collect();
+        let mut distinct = BTreeMap::new();
+        for list in together(reads).await? {
+            for listed in list.iter() {
+                distinct.entry(listed.manifest_path.clone()).or_insert_with(|| listed.clone());
+            }
+        }
+        Ok(distinct.into_values().collect())
     }
 
     /// For tables whose writer left the total out of the summary.

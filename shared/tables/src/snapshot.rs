@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use iceberg::spec::{
-    MAIN_BRANCH, ManifestContentType, ManifestFile, ManifestStatus, PartitionSpec, SchemaRef, SnapshotLog,
-    SnapshotReference, SnapshotRetention,
+    DataContentType, MAIN_BRANCH, ManifestContentType, ManifestFile, ManifestStatus, PartitionSpec, SchemaRef,
+    SnapshotLog, SnapshotReference, SnapshotRetention,
 };
-use sluice_model::{DataFile, Error, Location, Result, TableName};
+use sluice_model::{DataFile, Error, ErrorKind, Location, Result, TableName};
 
 use crate::manifests::{Entry, Manifest};
 use crate::metadata::{Metadata, Snapshot, locate};
@@ -33,6 +33,29 @@ struct Amount {
     files: u64,
     rows: u64,
     bytes: u64,
+}
+
+/// The files that a snapshot takes out of the table.
+#[derive(Default)]
+struct Removal {
+    amount: Amount,
+    /// The highest of the files' sequence numbers.
+    sequence: i64,
+    /// Those that list the files as deleted, yet to be written.
+    manifests: Vec<Manifest>,
+}
+
+impl Removal {
+    fn delete(&mut self, entry: &mut Entry, snapshot: i64) {
+        entry.status = ManifestStatus::Deleted;
+        entry.snapshot = snapshot;
+        if entry.file.content_type() == DataContentType::Data {
+            self.amount.files += 1;
+            self.amount.rows = self.amount.rows.saturating_add(entry.file.record_count());
+            self.amount.bytes = self.amount.bytes.saturating_add(entry.file.file_size_in_bytes());
+            self.sequence = self.sequence.max(entry.sequence);
+        }
+    }
 }
 
 impl Tables {
@@ -67,21 +90,29 @@ impl Tables {
             summary: BTreeMap::from([("operation".to_owned(), operation.to_owned())]),
             schema_id: Some(schema.schema_id()),
         };
-        // An overwrite reads nothing, so it also repairs a table whose manifests are lost.
-        let list = if overwrites { Vec::new() } else { self.current_list(metadata).await? };
-        let mut draft = Draft { tables: self, name, folder, schema, snapshot, list, files: Vec::new() };
-        let (gone, sequence) = match data {
-            Data::Compact { .. } => draft.remove(removed).await?,
-            Data::Rewrite { .. } => (draft.remove(removed).await?.0, draft.snapshot.sequence_number),
-            _ => (Amount::default(), draft.snapshot.sequence_number),
+        let sequence_number = snapshot.sequence_number;
+        let mut draft = Draft { tables: self, name, folder, schema, snapshot, list: Vec::new(), files: Vec::new() };
+        let mut removal = match overwrites {
+            true => draft.remove_all(metadata).await?,
+            false => {
+                draft.list = self.current_list(metadata).await?;
+                draft.remove(removed).await?
+            }
         };
+        let gone = removal.amount;
+        // A compaction's files keep the rows' sequence number, so that old rows do not look new.
+        let sequence = if matches!(data, Data::Compact { .. }) { removal.sequence } else { sequence_number };
         let rows = total_rows(added);
         if matches!(data, Data::Compact { .. }) && gone.rows != rows {
             return Err(Error::internal(format!("compacting {name} turned {} rows into {rows}", gone.rows)));
         }
-        draft.merge().await?;
-        draft.add(added, spec, sequence).await?;
-        draft.summarise(metadata.current().filter(|_| !overwrites), added, gone);
+
+        draft.merge(removal.manifests.len()).await?;
+        removal.manifests.push(draft.added(added, spec, sequence)?);
+        for manifest in combine(removal.manifests) {
+            draft.write(manifest).await?;
+        }
+        draft.summarise(metadata.current(), added, gone, overwrites);
 
         let Draft { snapshot, mut list, mut files, .. } = draft;
         list.sort_by_key(|listed| Reverse((listed.sequence_number, listed.min_sequence_number)));
@@ -106,57 +137,70 @@ impl Draft<'_> {
         Ok(())
     }
 
-    async fn add(&mut self, files: &[DataFile], spec: &PartitionSpec, sequence: i64) -> Result<()> {
-        if files.is_empty() {
-            return Ok(());
-        }
-        let (snapshot, file_sequence) = (self.snapshot.snapshot_id, self.snapshot.sequence_number);
+    fn added(&self, files: &[DataFile], spec: &PartitionSpec, sequence: i64) -> Result<Manifest> {
+        let snapshot = self.snapshot.snapshot_id;
+        let file_sequence = self.snapshot.sequence_number;
         let mut entries = Vec::new();
         for file in files {
             let file = data_file::write(file, self.schema, spec)?;
             entries.push(Entry { status: ManifestStatus::Added, snapshot, sequence, file_sequence, file });
         }
-        let manifest = Manifest { schema: self.schema.clone(), spec: spec.clone(), entries };
-        self.write(manifest).await
+        Ok(Manifest { schema: self.schema.clone(), spec: spec.clone(), entries })
     }
 
-    /// Also gives the files' highest sequence number. A compaction's files take it, so that old rows do not look new.
-    async fn remove(&mut self, files: &[Location]) -> Result<(Amount, i64)> {
+    /// Lists every file of the current snapshot as deleted, since change feeds learn of removed rows in no other way.
+    async fn remove_all(&self, metadata: &Metadata) -> Result<Removal> {
+        let read = async { self.tables.manifests(&self.tables.current_list(metadata).await?).await };
+        let manifests = match read.await {
+            // An overwrite is also the way to repair a table whose manifests are lost.
+            Err(error) if error.kind() == ErrorKind::Invalid => Vec::new(),
+            manifests => manifests?,
+        };
+
+        let mut removal = Removal::default();
+        for manifest in manifests.iter().filter(|manifest| manifest.is_rewritable()) {
+            let mut carried = self.carried(manifest);
+            for entry in &mut carried.entries {
+                removal.delete(entry, self.snapshot.snapshot_id);
+            }
+            removal.manifests.push(carried);
+        }
+        Ok(removal)
+    }
+
+    async fn remove(&mut self, files: &[Location]) -> Result<Removal> {
+        let mut removal = Removal::default();
+        if files.is_empty() {
+            return Ok(removal);
+        }
         if self.list.iter().any(|listed| listed.content == ManifestContentType::Deletes) {
             return Err(data_file::has_deletes(self.name));
         }
+
         let list = std::mem::take(&mut self.list);
         let manifests = self.tables.manifests(&list).await?;
         let mut pending: BTreeSet<&Location> = files.iter().collect();
-        let (mut gone, mut sequence, mut rewritten) = (Amount::default(), 0, Vec::new());
         for (listed, manifest) in list.into_iter().zip(manifests) {
             let mut carried = self.carried(&manifest);
             for entry in &mut carried.entries {
                 if pending.remove(&locate(entry.file.file_path())?) {
-                    (entry.status, entry.snapshot) = (ManifestStatus::Deleted, self.snapshot.snapshot_id);
-                    gone.files += 1;
-                    gone.rows = gone.rows.saturating_add(entry.file.record_count());
-                    gone.bytes = gone.bytes.saturating_add(entry.file.file_size_in_bytes());
-                    sequence = entry.sequence.max(sequence);
+                    removal.delete(entry, self.snapshot.snapshot_id);
                 }
             }
             match carried.entries.iter().all(Entry::is_live) {
                 true => self.list.push(listed),
-                false => rewritten.push(carried),
+                false => removal.manifests.push(carried),
             }
         }
-        if let Some(absent) = pending.first() {
-            return Err(Error::conflict(format!("{absent} is no longer a file of {}", self.name)));
+        match pending.first() {
+            Some(absent) => Err(Error::conflict(format!("{absent} is no longer a file of {}", self.name))),
+            None => Ok(removal),
         }
-        for manifest in combine(rewritten) {
-            self.write(manifest).await?;
-        }
-        Ok((gone, sequence))
     }
 
-    /// Makes room for one more manifest. Delete manifests are carried along as they are.
-    async fn merge(&mut self) -> Result<()> {
-        if self.list.len() < MOST_MANIFESTS {
+    /// Makes room for the new manifests. Delete manifests are carried along as they are.
+    async fn merge(&mut self, rewritten: usize) -> Result<()> {
+        if self.list.len() + rewritten.min(1) < MOST_MANIFESTS {
             return Ok(());
         }
         let id = self.snapshot.snapshot_id;
@@ -201,13 +245,14 @@ impl Draft<'_> {
         }
     }
 
-    /// `parent` is the snapshot whose files this one builds on. A total that it lacks stays unknown.
-    fn summarise(&mut self, parent: Option<&Snapshot>, added: &[DataFile], gone: Amount) {
+    /// A total that `parent` lacks stays unknown, unless the snapshot overwrites all its files.
+    fn summarise(&mut self, parent: Option<&Snapshot>, added: &[DataFile], gone: Amount, overwrites: bool) {
+        let parent = parent.filter(|_| !overwrites);
         let bytes = added.iter().map(|file| file.bytes).fold(0, u64::saturating_add);
         let before = |key: &str| parent.map_or(Some(0), |parent| parent.count(key));
         let data = || self.list.iter().filter(|listed| listed.content == ManifestContentType::Data);
         let rows = data().flat_map(|listed| [listed.added_rows_count, listed.existing_rows_count]).flatten();
-        let size = before("total-files-size").map(|size| size.saturating_add(bytes).saturating_sub(gone.bytes));
+        let size = before("total-files-size").map(|size| size.saturating_sub(gone.bytes).saturating_add(bytes));
         let removed = |amount: u64| (gone.files > 0).then_some(amount);
         let counts = [
             ("added-data-files", Some(added.len() as u64)),
@@ -233,8 +278,8 @@ fn live_files(listed: &ManifestFile) -> u64 {
 }
 
 /// Manifests of one kind can be joined.
-fn kind(manifest: &Manifest) -> (i32, i32) {
-    (manifest.spec.spec_id(), manifest.schema.schema_id())
+fn kind(manifest: &Manifest) -> (i32, i32, bool) {
+    (manifest.spec.spec_id(), manifest.schema.schema_id(), manifest.lists_delete_files())
 }
 
 /// One manifest of each kind that has entries.

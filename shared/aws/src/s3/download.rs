@@ -1,7 +1,8 @@
 //! Copies one version of an object to memory or to a scratch file.
 
+use std::env::temp_dir;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -10,7 +11,6 @@ use aws_sdk_s3::primitives::ByteStream;
 use futures::future::try_join_all;
 use futures::try_join;
 use sluice_model::{Body, Digest, Error, Location, Result};
-use tempfile::NamedTempFile;
 
 use super::{S3, read_action, split};
 use crate::failure::{Failure, causes};
@@ -18,6 +18,7 @@ use crate::failure::{Failure, causes};
 const IN_MEMORY_BELOW: u64 = 8 << 20;
 const LEAST_RANGE_BYTES: u64 = 16 << 20;
 const MOST_RANGES: u64 = 4;
+const MORE_ROOM: &str = "Give the function more ephemeral storage, or set TMPDIR to a folder with more room.";
 
 impl S3 {
     /// Gives the size, digest and bytes of the object that `whole` is the answer for.
@@ -31,10 +32,11 @@ impl S3 {
             let bytes = to_memory(location, whole).await?;
             return Ok((bytes.len() as u64, Digest::of_bytes(&bytes), Body::Memory(bytes.into())));
         };
-        let scratch = NamedTempFile::with_prefix("sluice-").map_err(|error| no_room(location, error))?;
+        let scratch = scratch_file(location, size)?;
         // Only the ETag keeps a later range from coming out of another version.
         let ranges = if whole.e_tag.is_some() { (size / LEAST_RANGE_BYTES).clamp(1, MOST_RANGES) } else { 1 };
-        let (step, file) = (size.div_ceil(ranges), scratch.as_file());
+        let step = size.div_ceil(ranges);
+        let file = &scratch;
         let (bucket, key) = split(location)?;
         let request = self.0.get_object().bucket(bucket).key(key).set_version_id(version.map(str::to_owned));
         let request = &request.set_if_match(whole.e_tag);
@@ -54,9 +56,43 @@ impl S3 {
         });
         try_join!(copy_range(location, whole.body, file, 0, step), try_join_all(later))?;
         let (_, content) = Digest::of_reader(file).map_err(|error| no_room(location, error))?;
-        let path = scratch.into_temp_path();
-        Ok((size, content, Body::File(Arc::new(move || Ok(Box::new(File::open(&path)?))))))
+        let file = Arc::new(scratch);
+        Ok((size, content, Body::File(Arc::new(move || Ok(Box::new(Cursor { file: file.clone(), at: 0 }))))))
     }
+}
+
+/// A place of its own in a file that others read too.
+struct Cursor {
+    file: Arc<File>,
+    at: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read_at(buffer, self.at)?;
+        self.at += count as u64;
+        Ok(count)
+    }
+}
+
+/// The file has no name, so it ends with the process.
+///
+/// An object that the disk could never hold is at fault itself. A disk that is merely full now is an outage.
+fn scratch_file(location: &Location, size: u64) -> Result<File> {
+    let file = tempfile::tempfile().map_err(|error| no_room(location, error))?;
+    let disk = rustix::fs::fstatvfs(&file).map_err(|error| no_room(location, error.into()))?;
+    let usable = (disk.f_blocks - (disk.f_bfree - disk.f_bavail)).saturating_mul(disk.f_frsize) / 100 * 95;
+    let has_no_room = size > disk.f_bavail.saturating_mul(disk.f_frsize);
+
+    let fits = match file.set_len(size) {
+        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => false,
+        _ => !(has_no_room && size > usable && disk.f_blocks > 0),
+    };
+    if !fits {
+        let message = format!("the file has {} MB, which {} cannot hold", size.div_ceil(1 << 20), temp_dir().display());
+        return Err(Error::new("FILE_TOO_LARGE", message).advise(MORE_ROOM).advise("Then run `sluice retry`."));
+    }
+    Ok(file)
 }
 
 pub(super) async fn to_memory(location: &Location, output: GetObjectOutput) -> Result<Vec<u8>> {
@@ -104,6 +140,5 @@ fn length(output: &GetObjectOutput) -> Option<u64> {
 }
 
 fn no_room(location: &Location, error: io::Error) -> Error {
-    Error::outage(format!("cannot copy {location} to {}: {error}", std::env::temp_dir().display()))
-        .advise("Give the function more ephemeral storage, or set TMPDIR to a folder with more room.")
+    Error::outage(format!("cannot copy {location} to {}: {error}", temp_dir().display())).advise(MORE_ROOM)
 }

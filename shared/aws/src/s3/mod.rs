@@ -12,7 +12,7 @@ use aws_sdk_s3::primitives::DateTime;
 use aws_sdk_s3::types::{Delete, EncodingType, ObjectIdentifier};
 use bytes::Bytes;
 use sluice_ledger::{Fetched, Objects, Page};
-use sluice_model::{Error, Location, ObjectInfo, Result};
+use sluice_model::{Error, Location, ObjectInfo, Result, Timestamp};
 
 use crate::failure::{Failure, incomplete};
 use crate::key;
@@ -43,6 +43,13 @@ impl S3 {
         {
             return Ok(None);
         }
+        if failure.code == "InvalidObjectState" {
+            return Err(Error::new(
+                "FILE_ARCHIVED",
+                "the file is archived, and S3 cannot read it until it is restored",
+            )
+            .advise("Restore it with `aws s3api restore-object`, and then run `sluice retry`."));
+        }
         Err(failure.report(read_action(version), location))
     }
 
@@ -72,7 +79,11 @@ impl Objects for S3 {
         let failure = match self.0.head_object().bucket(bucket).key(key).send().await {
             Ok(head) => {
                 let info = describe(location.clone(), head.content_length, head.last_modified, head.e_tag());
-                return Ok(Some(ObjectInfo { version: key::version(head.version_id()), ..info }));
+                let is_restored = head.restore().is_some_and(|state| state.contains("ongoing-request=\"false\""));
+                let in_archive =
+                    head.archive_status.is_some() || is_archive(head.storage_class().map(|it| it.as_str()));
+                let archived = in_archive && !is_restored;
+                return Ok(Some(ObjectInfo { version: key::version(head.version_id()), archived, ..info }));
             }
             Err(error) => Failure::from(error),
         };
@@ -115,7 +126,9 @@ impl Objects for S3 {
                 let name = name.ok_or_else(|| Error::outage(format!("{folder} lists {given}, which is not UTF-8")))?;
                 if !is_folder(&name) {
                     let location = Location::s3(bucket, &name);
-                    objects.push(describe(location, object.size, object.last_modified, object.e_tag()));
+                    let info = describe(location, object.size, object.last_modified, object.e_tag());
+                    let archived = is_archive(object.storage_class().map(|class| class.as_str()));
+                    objects.push(ObjectInfo { archived, ..info });
                 }
             }
             match page.next_continuation_token() {
@@ -138,6 +151,20 @@ impl Objects for S3 {
         }
         Ok(())
     }
+
+    /// A prefix is there if any key starts with it, be it only the marker that the console makes for a folder.
+    async fn has_folder(&self, folder: &Location) -> Result<bool> {
+        let folder = folder.join("");
+        let (bucket, prefix) = split(&folder)?;
+        let request =
+            self.0.list_objects_v2().bucket(bucket).prefix(prefix).encoding_type(EncodingType::Url).max_keys(1);
+        let page = request.send().await.map_err(|error| Failure::from(error).report("s3:ListBucket", &folder))?;
+        Ok(!page.contents().is_empty())
+    }
+}
+
+fn is_archive(storage_class: Option<&str>) -> bool {
+    matches!(storage_class, Some("GLACIER" | "DEEP_ARCHIVE"))
 }
 
 fn split(location: &Location) -> Result<(&str, &str)> {
@@ -157,7 +184,8 @@ fn describe(location: Location, size: Option<i64>, modified: Option<DateTime>, e
     // Whole seconds, since a header has no more and a listing must agree with it.
     let seconds = modified.map_or(0, |time| time.secs());
     let stamp = etag.map_or_else(|| format!("{size}-{seconds}"), |etag| etag.trim_matches('"').to_owned());
-    ObjectInfo { location, size, modified: seconds.saturating_mul(1_000_000), stamp, version: None }
+    let modified = Timestamp::from_millis(seconds.saturating_mul(1_000));
+    ObjectInfo { location, size, modified, stamp, version: None, archived: false }
 }
 
 fn describe_response(location: &Location, output: &GetObjectOutput) -> ObjectInfo {

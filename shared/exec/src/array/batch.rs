@@ -1,7 +1,9 @@
 //! Some rows, column by column.
 
+use std::iter::{once, once_with};
+
 use polars::prelude::{BooleanChunked, DataType, IdxCa, IdxSize, PlSmallStr, Series};
-use sluice_model::{Result, Type, Value};
+use sluice_model::{Field, Result, Type, Value};
 
 use crate::array::column::{self, fault};
 
@@ -19,6 +21,20 @@ pub const BATCH_ROWS: usize = 65_536;
 
 pub fn unread(height: usize) -> Series {
     Series::new_null(PlSmallStr::EMPTY, height)
+}
+
+pub fn types(columns: &[Field]) -> Vec<Type> {
+    columns.iter().map(|column| column.ty.clone()).collect()
+}
+
+/// Does the work when its rows are first asked for.
+pub fn deferred<'a>(work: impl FnOnce() -> Result<Batches<'a>> + 'a) -> Batches<'a> {
+    Box::new(once_with(work).flat_map(|result| result.unwrap_or_else(|error| Box::new(once(Err(error))))))
+}
+
+/// Cuts a large batch up again.
+pub fn pieces<'a>(batch: Batch) -> Batches<'a> {
+    Box::new((0..batch.height).step_by(BATCH_ROWS).map(move |start| Ok(batch.slice(start, BATCH_ROWS))))
 }
 
 impl Batch {

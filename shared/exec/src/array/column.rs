@@ -83,6 +83,12 @@ pub fn series<'a>(values: impl IntoIterator<Item = &'a Value>, ty: &Type) -> Res
     builder.finish()
 }
 
+/// Fills `values` with one row of several columns.
+pub fn read_row(cells: &[Cells], row: usize, values: &mut Vec<Value>) {
+    values.clear();
+    values.extend(cells.iter().map(|cells| cells.get(row)));
+}
+
 pub fn values(series: &Series, ty: &Type) -> Result<Vec<Value>> {
     let mut values = Vec::with_capacity(series.len());
     for chunk in series.chunks() {

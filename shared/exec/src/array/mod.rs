@@ -3,7 +3,8 @@
 pub mod batch;
 pub mod column;
 pub mod conform;
+pub mod order;
 pub mod prefix;
 pub mod strings;
 
-pub use batch::{Batch, Batches};
+pub use batch::{Batch, Batches, types};

@@ -2,7 +2,7 @@
 
 /// The first 16 bytes, padded with zeros, the first the lowest.
 #[inline]
-pub fn lead(text: &str) -> u128 {
+pub fn first_bytes(text: &str) -> u128 {
     let bytes = text.as_bytes();
     if let Some(first) = bytes.first_chunk() {
         return u128::from_le_bytes(*first);
@@ -17,7 +17,7 @@ pub fn lead(text: &str) -> u128 {
             | u64::from(u32::from_le_bytes(*last)) << (8 * (bytes.len() - 4)))
             .into();
     }
-    bytes.iter().rev().fold(0, |lead, byte| lead << 8 | u128::from(*byte))
+    bytes.iter().rev().fold(0, |first_bytes, byte| first_bytes << 8 | u128::from(*byte))
 }
 
 #[cfg(test)]
@@ -26,7 +26,7 @@ mod tests {
     fn a_lead_is_the_first_sixteen_bytes_padded_with_zeros() {
         for length in 0..20 {
             let text = &"abcdefghijklmnopqrst"[..length];
-            assert_eq!(super::lead(text).to_le_bytes(), format!("{text:\0<16}").as_bytes()[..16], "{text}");
+            assert_eq!(super::first_bytes(text).to_le_bytes(), format!("{text:\0<16}").as_bytes()[..16], "{text}");
         }
     }
 }

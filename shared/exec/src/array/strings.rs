@@ -2,7 +2,7 @@
 
 use polars_arrow::array::{MutableBinaryViewArray, Utf8ViewArray, View};
 
-use crate::array::prefix::lead;
+use crate::array::prefix::first_bytes;
 
 const RUN: usize = 64;
 
@@ -26,7 +26,7 @@ impl Texts {
                 if self.short.len() == RUN {
                     self.flush();
                 }
-                self.short.push(View::from(lead(text) << 32 | text.len() as u128));
+                self.short.push(View::from(first_bytes(text) << 32 | text.len() as u128));
             }
             other => self.push_other(other),
         }

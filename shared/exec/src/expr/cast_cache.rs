@@ -10,9 +10,9 @@ use crate::array::column::fault;
 
 /// For each column, its latest cast and the values of that.
 #[derive(Default)]
-pub struct Parsed(RefCell<BTreeMap<usize, (Expr, Series)>>);
+pub struct CastCache(RefCell<BTreeMap<usize, (Expr, Series)>>);
 
-impl Parsed {
+impl CastCache {
     pub fn get_or(&self, expr: &Expr, compute: impl FnOnce() -> Result<Series>) -> Result<Series> {
         let ExprKind::Cast(input, _) = &expr.kind else { return compute() };
         let Some(column) = input.as_column().filter(|_| input.ty == Type::String) else { return compute() };

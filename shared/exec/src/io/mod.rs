@@ -3,6 +3,7 @@
 pub mod read_ahead;
 pub mod scan;
 pub mod skipping;
+pub mod source_file;
 pub mod writer;
 
 use bytes::Bytes;

@@ -9,17 +9,14 @@ use polars::prelude::PlIndexMap;
 use sluice_model::{DataFile, Error, Field, Result, Rows, Target, Type, Value};
 
 use crate::array::Batch;
-use crate::array::column::{self, Cells};
+use crate::array::column::{self, Cells, read_row};
 use crate::array::conform::Conform;
-use crate::formats::parquet::Encoder;
+use crate::array::order::SortKeys;
+use crate::formats::parquet::{Encoder, FILE_BYTES};
 use crate::io::Storage;
-use crate::query::evaluate::read_row;
-use crate::query::operators::sort::Keys;
 
 const ROW_GROUP_ROWS: usize = 1 << 16;
 const ROW_GROUP_BYTES: usize = 24 << 20;
-/// A file is held in memory until it is complete.
-pub const FILE_BYTES: usize = 48 << 20;
 /// How much all of a writer's partitions may hold together.
 const HELD_BYTES: usize = 96 << 20;
 
@@ -35,8 +32,16 @@ impl Writer {
     pub fn new(storage: &Arc<dyn Storage>, columns: &[Field], target: &Target, name: String) -> Result<Self> {
         let conform = Conform::new(columns, &target.layout.columns)?;
         let types = target.layout.columns.iter().map(|column| column.ty.clone()).collect();
-        let (storage, target, open, files) = (storage.clone(), target.clone(), PlIndexMap::default(), Vec::new());
-        let mut files = Files { storage, target, types, name, open, files, storing: None };
+        let mut files = Files {
+            storage: storage.clone(),
+            target: target.clone(),
+            types,
+            name,
+            open: PlIndexMap::default(),
+            files: Vec::new(),
+            storing: None,
+        };
+
         let (batches, received) = sync_channel::<Option<Vec<Batch>>>(1);
         let work = move || {
             // The channel closes without a `None` if the job fails, and then nothing more is written.
@@ -163,7 +168,7 @@ impl Files {
             return Ok(());
         }
         if !self.target.layout.sort.is_empty() {
-            let mut keys = Keys::default();
+            let mut keys = SortKeys::default();
             for at in &self.target.layout.sort {
                 keys.push(column::values(&batch.columns[*at], &self.types[*at])?, false, true);
             }

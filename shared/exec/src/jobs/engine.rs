@@ -1,4 +1,4 @@
-//! The engine's jobs: run a flow, rewrite files, export to a sink, answer a query.
+//! The engine, what its jobs share, and the small ones: rewrite files, export to a sink, answer a query.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use sluice_builtins::Env;
 use sluice_model::{
-    Error, ErrorKind, Feed, Field, Format, Input, Location, Moment, Plan, Produced, Result, Rows, RunJob, Sink, Target,
-    Type, Value, Zone,
+    Error, Feed, Field, Format, Input, Location, Moment, Plan, Result, Rows, Sink, Target, Value, Zone,
 };
 
-use crate::array::{Batch, Batches};
+use crate::array::{Batch, Batches, types};
 use crate::formats::output::{self, CsvStyle};
+use crate::io::scan::SourceScan;
 use crate::io::skipping::Filters;
 use crate::io::writer::Writer;
 use crate::io::{Storage, scan};
@@ -33,8 +33,8 @@ pub fn file_name(moment: Moment, place: usize) -> String {
     format!("{:016x}{:016x}-{place}", moment.seed[0], moment.seed[1])
 }
 
-pub fn types(columns: &[Field]) -> Vec<Type> {
-    columns.iter().map(|column| column.ty.clone()).collect()
+pub fn env_at(zone: Zone, moment: Moment) -> Rc<Env> {
+    Rc::new(Env::new(zone, moment.now.micros(), moment.seed[0]))
 }
 
 impl Engine {
@@ -54,43 +54,17 @@ impl Engine {
                 scan::stored_where(&self.storage, rows, &input.columns(), needed, filters)
             }
             (Input::Files(source), Some((_, Feed::Files(files)))) => {
-                Ok(scan::files(&self.storage, source, files, needed, filters, env, notices))
+                let scan = SourceScan {
+                    storage: self.storage.clone(),
+                    source: source.clone(),
+                    needed: needed.to_vec(),
+                    env: env.clone(),
+                    notices: notices.clone(),
+                };
+                Ok(scan.read(files, filters))
             }
             _ => Err(Error::internal("a table is fed with source files")),
         }
-    }
-
-    pub fn run(&self, job: &RunJob) -> Result<Produced> {
-        let notices = Rc::default();
-        let leaves = self.leaves(&job.feeds, &notices);
-        let run = Run::new(Rc::new(Env::new(job.flow.zone, job.moment.now, job.moment.seed[0])), &leaves);
-        match self.run_with_state(&run, job) {
-            // Spark raises nothing for an aggregate that nothing reads, so the plan that has no fold decides.
-            Err(error) if error.kind() == ErrorKind::Invalid && run.folds_unread.get() && !job.plan.streaming => {
-                self.run(&RunJob { plan: job.flow.plan.clone(), ..job.clone() })
-            }
-            outcome => {
-                let ((rows, state), violations) = (outcome?, run.env.violations.take());
-                Ok(Produced { rows, state, notices: notices.take(), violations, ..Produced::default() })
-            }
-        }
-    }
-
-    fn run_with_state(&self, run: &Run, job: &RunJob) -> Result<(Rows, Vec<Rows>)> {
-        let (batches, seen, partials) = (run.start(&job.plan)?, run.seen.take(), run.partials.take());
-        // Above a fold the rows are the whole view, so a DISTINCT there must not remember its keys.
-        if !partials.is_empty() {
-            self.recall_partials(&partials, job)?;
-            let rows = self.write(batches, &job.columns, &job.target, job.moment)?;
-            return Ok((rows, self.remember_partials(&partials, job)?));
-        }
-        let recalled = seen.iter().enumerate().map(|(at, seen)| self.recall(&mut seen.borrow_mut(), job.state.get(at)));
-        let known = recalled.collect::<Result<Vec<_>>>()?;
-        let rows = self.write(batches, &job.columns, &job.target, job.moment)?;
-        let state =
-            seen.iter().zip(known).enumerate().map(|(at, (seen, known))| self.remember(&seen.borrow(), known, at, job));
-        let state = state.collect::<Result<_>>()?;
-        Ok((rows, state))
     }
 
     pub(crate) fn write(
@@ -129,7 +103,7 @@ impl Engine {
     ) -> Result<Answer> {
         let notices = Rc::default();
         let leaves = self.leaves(feeds, &notices);
-        let run = Run::new(Rc::new(Env::new(zone, moment.now, moment.seed[0])), &leaves);
+        let run = Run::new(env_at(zone, moment), &leaves);
         let batches = run
             .start(plan)?
             .filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.height == 0))

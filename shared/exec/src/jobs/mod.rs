@@ -1,9 +1,11 @@
 //! The work that the runner asks for: stage a file, run or merge a flow, infer a schema, rewrite, export, query.
 
-pub mod engine;
+mod engine;
 mod merge;
+mod run;
 mod schema;
 mod stage;
-pub mod state;
+mod state;
+mod versions;
 
 pub use engine::{Answer, Engine};

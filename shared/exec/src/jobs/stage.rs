@@ -1,30 +1,43 @@
 //! Reads a file once, and takes each batch of it through every row-wise flow.
 
+use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 use std::thread;
 
 use sluice_builtins::Env;
-use sluice_model::{Error, ErrorKind, FileSource, Input, Produced, Reads, Result, StageJob, StageStep, Staged, Zone};
+use sluice_model::{
+    Error, ErrorKind, FileRead, Flow, Input, Produced, Reads, Result, StageJob, StageStep, Staged, Zone,
+};
 
 use crate::array::conform::Conform;
-use crate::array::{Batch, Batches};
-use crate::io::scan::SourceFile;
+use crate::array::{Batch, Batches, types};
 use crate::io::skipping::Filters;
+use crate::io::source_file::{Piece, SourceFile};
 use crate::io::writer::Writer;
-use crate::jobs::Engine;
-use crate::jobs::engine::{file_name, types};
-use crate::query::run::Run;
+use crate::jobs::engine::{Engine, file_name};
+use crate::query::rejects::Rejects;
+use crate::query::run::{Leaves, Run};
 
 /// Nested values are read recursively.
 const READER_STACK_BYTES: usize = 64 << 20;
 
-struct Pass<'a> {
-    steps: &'a [StageStep],
-    envs: Vec<Rc<Env>>,
-    source: &'a Arc<FileSource>,
+/// One reading of the file, for all the steps that read it in this way.
+struct Reading<'a> {
+    job: &'a StageJob,
+    /// One for each step.
+    envs: &'a [Rc<Env>],
+    read: &'a FileRead,
+    /// It decides what a time in the file means.
     zone: Zone,
+}
+
+/// What a step makes of one batch.
+#[derive(Default)]
+struct Output {
+    /// None if the step has no part in this reading.
+    rows: Option<Batch>,
+    rejected: Vec<Batch>,
 }
 
 impl Engine {
@@ -33,134 +46,168 @@ impl Engine {
     }
 
     fn stage_file(&self, job: &StageJob) -> Result<Staged> {
-        let (mut writers, mut envs, mut sources) = (Vec::new(), Vec::new(), Vec::new());
+        let mut writers = Vec::new();
+        let mut envs = Vec::new();
         for (at, step) in job.steps.iter().enumerate() {
-            let writer = |target| Writer::new(&self.storage, &step.columns, target, file_name(job.moment, at));
-            writers.push(step.target.as_ref().map(writer).transpose()?);
-            let mut env = Env::new(step.zone, job.moment.now, job.moment.seed[0].wrapping_add(at as u64));
+            writers.push(Writer::new(&self.storage, &step.columns, &step.target, file_name(job.moment, at))?);
+            let mut env = Env::new(step.zone, job.moment.now.micros(), job.moment.seed[0].wrapping_add(at as u64));
             env.file = Some(job.info.location.to_string());
             envs.push(Rc::new(env));
-            let Reads::File(read) = &step.reads else { continue };
-            for source in read {
-                // The zone decides what a time in the file means.
-                if !sources.contains(&(source, step.zone)) {
-                    sources.push((source, step.zone));
-                }
-            }
         }
-        let mut staged = Staged { outputs: vec![Produced::default(); job.steps.len()], notices: Vec::new() };
-        for (source, zone) in sources {
-            let pass = Pass { steps: &job.steps, envs: envs.clone(), source, zone };
-            let notices = read_beside(job, source, &pass.needed()?, zone, |batch, lines| {
-                let outputs = pass.run(&batch).map_err(|error| pass.locate(error, &batch, &lines))?;
-                for (writer, output) in writers.iter_mut().zip(outputs) {
-                    writer.as_mut().zip(output).map(|(writer, output)| writer.push(output)).transpose()?;
-                }
-                Ok(())
-            })?;
-            let fresh: Vec<_> = notices.into_iter().filter(|notice| !staged.notices.contains(notice)).collect();
-            staged.notices.extend(fresh);
+
+        let mut notices = Vec::new();
+        for (read, zone) in distinct_reads(&job.steps) {
+            let found = Reading { job, envs: &envs, read, zone }.write_to(&mut writers)?;
+            let fresh: Vec<_> = found.into_iter().filter(|notice| !notices.contains(notice)).collect();
+            notices.extend(fresh);
         }
-        writers.iter_mut().flatten().for_each(Writer::close);
-        for ((output, writer), env) in staged.outputs.iter_mut().zip(writers).zip(envs) {
-            output.violations = env.violations.take();
-            output.rows = writer.map(Writer::finish).transpose()?.unwrap_or_default();
-        }
-        Ok(staged)
+
+        writers.iter_mut().for_each(Writer::close);
+        let outputs = writers.into_iter().zip(envs).map(|(writer, env)| {
+            Ok(Produced { rows: writer.finish()?, violations: env.violations.take(), ..Produced::default() })
+        });
+        Ok(Staged { outputs: outputs.collect::<Result<_>>()?, notices })
     }
 }
 
-/// Parses the file on another thread while `take` works on its batches, in order. Gives the file's notices.
-fn read_beside(
-    job: &StageJob,
-    source: &FileSource,
-    needed: &[bool],
-    zone: Zone,
-    mut take: impl FnMut(Batch, Vec<u64>) -> Result<()>,
-) -> Result<Vec<String>> {
-    thread::scope(|scope| {
-        let (pieces, received) = sync_channel(8);
-        let read = move || {
-            let env = Rc::new(Env::new(zone, job.moment.now, job.moment.seed[1]));
-            let mut file = SourceFile::open(source, &job.info, &job.body, needed, &env)?;
-            while let Some(piece) = file.next()?
-                && pieces.send(piece).is_ok()
-            {}
-            Ok(file.notices())
-        };
-        let reader =
-            thread::Builder::new().stack_size(READER_STACK_BYTES).spawn_scoped(scope, read).map_err(Error::outage)?;
-        let taken = received.into_iter().try_for_each(|(batch, lines)| take(batch, lines));
-        taken.and(reader.join().unwrap_or_else(|_| Err(Error::internal("the file's reader stopped"))))
-    })
+fn distinct_reads(steps: &[StageStep]) -> Vec<(&FileRead, Zone)> {
+    let mut distinct = Vec::new();
+    for step in steps {
+        let Reads::File(reads) = &step.reads else { continue };
+        for read in reads {
+            if !distinct.contains(&(read, step.zone)) {
+                distinct.push((read, step.zone));
+            }
+        }
+    }
+    distinct
 }
 
-impl Pass<'_> {
-    fn reads_source(&self, step: &StageStep) -> bool {
-        step.zone == self.zone && matches!(&step.reads, Reads::File(sources) if sources.contains(self.source))
+impl Reading<'_> {
+    /// Gives the file's notices.
+    fn write_to(&self, writers: &mut [Writer]) -> Result<Vec<String>> {
+        self.read_beside(&self.needed()?, |piece| {
+            let outputs = self.run(&piece.batch).map_err(|error| self.locate(error, &piece))?;
+            for (writer, output) in writers.iter_mut().zip(outputs) {
+                output.rows.map_or(Ok(()), |rows| writer.push(rows))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Parses the file on another thread while `take` works on its pieces, in order.
+    fn read_beside(&self, needed: &[bool], take: impl FnMut(Piece) -> Result<()>) -> Result<Vec<String>> {
+        let Self { job, read, zone, .. } = *self;
+        thread::scope(|scope| {
+            let (pieces, received) = sync_channel(8);
+            let parse = move || {
+                let env = Rc::new(Env::new(zone, job.moment.now.micros(), job.moment.seed[1]));
+                let mut file = SourceFile::open(&read.source, &job.info, &job.body, needed, &env)?;
+                let mut to_skip = read.skipped_rows;
+                while let Some(mut piece) = file.next()? {
+                    to_skip -= piece.skip(to_skip);
+                    if piece.batch.height > 0 && pieces.send(piece).is_err() {
+                        break;
+                    }
+                }
+                Ok(file.notices())
+            };
+            let builder = thread::Builder::new().stack_size(READER_STACK_BYTES);
+            let reader = builder.spawn_scoped(scope, parse).map_err(Error::outage)?;
+
+            let taken = received.into_iter().try_for_each(take);
+            taken.and(reader.join().unwrap_or_else(|_| Err(Error::internal("the file's reader stopped"))))
+        })
+    }
+
+    fn is_for(&self, step: &StageStep) -> bool {
+        step.zone == self.zone && matches!(&step.reads, Reads::File(reads) if reads.contains(self.read))
+    }
+
+    fn is_source(&self, input: &Input) -> bool {
+        matches!(input, Input::Files(source) if *source == self.read.source)
     }
 
     /// The columns of the source that any step asks for.
     fn needed(&self) -> Result<Vec<bool>> {
-        let needed = std::cell::RefCell::new(vec![false; self.source.columns().len()]);
+        let needed = RefCell::new(vec![false; self.read.source.columns().len()]);
         let leaves = |input: &Input, wanted: &[bool], _: &Filters, _: &Rc<Env>| -> Result<Batches<'static>> {
-            if matches!(input, Input::Files(source) if source == self.source) {
+            if self.is_source(input) {
                 needed.borrow_mut().iter_mut().zip(wanted).for_each(|(needed, wanted)| *needed |= wanted);
             }
             Ok(Box::new(std::iter::empty()))
         };
-        for (step, env) in self.steps.iter().zip(&self.envs).filter(|(step, _)| self.reads_source(step)) {
+        for (at, step) in self.job.steps.iter().enumerate().filter(|(_, step)| self.is_for(step)) {
             match &step.flow {
-                Some(flow) => drop(Run::new(env.clone(), &leaves).start(&flow.plan)?),
+                Some(flow) => drop(self.run_flow(at, flow, &leaves)?),
                 None => needed.borrow_mut().fill(true),
             }
         }
         Ok(needed.into_inner())
     }
 
-    /// What each step makes of the batch. None for those that do not read this source.
-    fn run(&self, batch: &Batch) -> Result<Vec<Option<Batch>>> {
-        let mut outputs: Vec<Option<Batch>> = Vec::new();
-        for (step, env) in self.steps.iter().zip(&self.envs) {
+    /// One output for each step.
+    fn run(&self, batch: &Batch) -> Result<Vec<Output>> {
+        let mut outputs: Vec<Output> = Vec::new();
+        for (at, step) in self.job.steps.iter().enumerate() {
             let input = match step.reads {
-                Reads::Step(parent) => outputs[parent].as_ref(),
-                Reads::File(_) => self.reads_source(step).then_some(batch),
+                Reads::Step(parent) => outputs[parent].rows.as_ref(),
+                Reads::File(_) => self.is_for(step).then_some(batch),
             };
-            let (Some(input), Some(flow)) = (input, &step.flow) else {
-                outputs.push(input.cloned());
-                continue;
+            let output = match (input, &step.flow, step.rejected_by) {
+                (Some(_), _, Some(dropping)) => {
+                    let rejected = outputs[dropping].rejected.iter().cloned().map(Ok);
+                    Output { rows: Some(Batch::concat(rejected, &types(&step.columns))?), rejected: Vec::new() }
+                }
+                (Some(input), Some(flow), None) => {
+                    let leaves = |leaf: &Input, _: &[bool], _: &Filters, _: &Rc<Env>| self.feed(step, leaf, input);
+                    self.run_flow(at, flow, &leaves).map_err(|error| flow.blame(error))?
+                }
+                _ => Output { rows: input.cloned(), rejected: Vec::new() },
             };
-            let leaves = |leaf: &Input, _: &[bool], _: &Filters, _: &Rc<Env>| -> Result<Batches<'static>> {
-                let rows = match (leaf, &step.reads) {
-                    (Input::Table { columns, .. }, Reads::Step(parent)) => {
-                        Some(Conform::new(&self.steps[*parent].columns, columns)?.apply(input))
-                    }
-                    (Input::Files(source), _) if source == self.source => Some(Ok(input.clone())),
-                    _ => None,
-                };
-                Ok(Box::new(rows.into_iter()))
-            };
-            let run = Run::new(env.clone(), &leaves);
-            let output = run.start(&flow.plan).and_then(|batches| Batch::concat(batches, &types(&step.columns)));
-            outputs.push(Some(output.map_err(|error| flow.blame(error))?));
+            outputs.push(output);
         }
         Ok(outputs)
     }
 
+    fn feed(&self, step: &StageStep, leaf: &Input, input: &Batch) -> Result<Batches<'static>> {
+        let rows = match (leaf, &step.reads) {
+            (Input::Table { columns, .. }, Reads::Step(parent)) => {
+                Some(Conform::new(&self.job.steps[*parent].columns, columns)?.apply(input))
+            }
+            _ => self.is_source(leaf).then(|| Ok(input.clone())),
+        };
+        Ok(Box::new(rows.into_iter()))
+    }
+
+    fn run_flow(&self, at: usize, flow: &Flow, leaves: Leaves) -> Result<Output> {
+        let env = &self.envs[at];
+        let rejected = RefCell::new(Vec::new());
+        let keep = |batch: Batch| {
+            rejected.borrow_mut().push(batch);
+            Ok(())
+        };
+
+        let mut run = Run::new(env.clone(), leaves);
+        let rejects = flow.rejects.as_ref().filter(|_| self.job.steps.iter().any(|step| step.rejected_by == Some(at)));
+        run.rejects = rejects.map(|rejects| Rejects::new(&flow.plan, rejects, env, &keep)).transpose()?;
+        let rows = Batch::concat(run.start(&flow.plan)?, &types(&self.job.steps[at].columns))?;
+        Ok(Output { rows: Some(rows), rejected: rejected.take() })
+    }
+
     /// Halves a failing batch until the first row at fault is left, and gives that row's own error.
-    fn locate(&self, error: Error, batch: &Batch, lines: &[u64]) -> Error {
+    fn locate(&self, error: Error, Piece { batch, lines }: &Piece) -> Error {
         if error.kind() != ErrorKind::Invalid || lines.is_empty() {
             return error;
         }
-        let (mut start, mut length) = (0, batch.height);
-        while length > 1 {
-            let half = length / 2;
-            (start, length) = if self.run(&batch.slice(start, half)).is_err() {
-                (start, half)
-            } else {
-                (start + half, length - half)
-            };
+        let mut suspects = 0..batch.height;
+        while suspects.len() > 1 {
+            let middle = suspects.start + suspects.len() / 2;
+            match self.run(&batch.slice(suspects.start, middle - suspects.start)) {
+                Err(_) => suspects.end = middle,
+                Ok(_) => suspects.start = middle,
+            }
         }
-        self.run(&batch.slice(start, 1)).err().map_or(error, |error| error.on_line(lines[start]))
+        self.run(&batch.slice(suspects.start, 1)).err().map_or(error, |error| error.on_line(lines[suspects.start]))
     }
 }

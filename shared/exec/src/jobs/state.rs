@@ -5,15 +5,13 @@ use std::rc::Rc;
 
 use sluice_model::{Error, Field, Layout, Result, Rows, RunJob, Target, Type};
 
-use crate::array::batch::BATCH_ROWS;
-use crate::array::column::Cells;
-use crate::array::{Batch, Batches};
+use crate::array::batch::{BATCH_ROWS, pieces};
+use crate::array::{Batch, types};
 use crate::io::scan;
 use crate::io::writer::Writer;
-use crate::jobs::Engine;
-use crate::jobs::engine::{file_name, types};
+use crate::jobs::engine::{Engine, file_name};
 use crate::query::operators::distinct::Seen;
-use crate::query::run::pieces;
+use crate::query::partial::Partial;
 
 /// Each run adds a file of its new keys, until there are this many. Then all are written as one again.
 const MAX_FILES: usize = 16;
@@ -22,39 +20,8 @@ fn columns(types: &[Type]) -> Vec<Field> {
     types.iter().enumerate().map(|(at, ty)| Field::new(format!("key_{at}"), ty.clone())).collect()
 }
 
-/// One of the tables that a fold stores.
-pub struct Partial {
-    columns: Vec<Field>,
-    before: Batches<'static>,
-    /// None until the fold has ended, and if its state is not worth storing.
-    pub after: Option<Batch>,
-}
-
-/// A struct's fields may share a name, and stored ones are matched by name.
-fn numbered(ty: &Type) -> Type {
-    let field = |(at, child): (usize, &Field)| Field::new(format!("field_{at}"), numbered(&child.ty));
-    ty.with_children(ty.children().iter().enumerate().map(field).collect())
-}
-
-impl Partial {
-    pub fn new(columns: Vec<Field>) -> Self {
-        let columns = columns.into_iter().map(|column| Field::new(column.name, numbered(&column.ty).stored()));
-        Self { columns: columns.collect(), before: Box::new(std::iter::empty()), after: None }
-    }
-
-    /// Passes on the columns and the height of each batch that the last run stored.
-    pub fn read(&mut self, mut take: impl FnMut(&[Cells], usize) -> Result<()>) -> Result<()> {
-        for batch in &mut self.before {
-            let batch = batch?;
-            let cells = batch.columns.iter().zip(&self.columns).map(|(series, column)| Cells::new(series, &column.ty));
-            take(&cells.collect::<Result<Vec<_>>>()?, batch.height)?;
-        }
-        Ok(())
-    }
-}
-
 impl Engine {
-    /// A plan that reads no stream is fed every row, so its folds start from nothing whatever state the job has.
+    /// A plan that reads no stream is fed every row, so its aggregates start from nothing whatever state the job has.
     pub(crate) fn recall_partials(&self, partials: &[Rc<RefCell<Partial>>], job: &RunJob) -> Result<()> {
         if !job.plan.streaming {
             return Ok(());

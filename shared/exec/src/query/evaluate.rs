@@ -12,7 +12,7 @@ use sluice_model::{Expr, ExprKind, Result, Subquery, Type, Value};
 
 use crate::array::Batch;
 use crate::array::column::{self, Builder, Cells, fault};
-use crate::expr::cast_cache::Parsed;
+use crate::expr::cast_cache::CastCache;
 use crate::expr::kernels;
 use crate::query::run::Run;
 
@@ -66,12 +66,12 @@ impl Row for Cursor<'_, '_> {
 
 impl Scope<'_> {
     pub fn evaluate(&self, expr: &Expr, batch: &Batch) -> Result<Series> {
-        self.evaluate_with(expr, batch, &Parsed::default())
+        self.evaluate_with(expr, batch, &CastCache::default())
     }
 
-    /// `parsed` must be of the same rows as `batch`.
-    pub fn evaluate_with(&self, expr: &Expr, batch: &Batch, parsed: &Parsed) -> Result<Series> {
-        self.vectorised(expr, batch, parsed).or_else(|_| self.interpreted(expr, batch))
+    /// `casts` must be of the same rows as `batch`.
+    pub fn evaluate_with(&self, expr: &Expr, batch: &Batch, casts: &CastCache) -> Result<Series> {
+        self.vectorised(expr, batch, casts).or_else(|_| self.interpreted(expr, batch))
     }
 
     pub fn mask(&self, condition: &Expr, batch: &Batch) -> Result<BooleanChunked> {
@@ -87,16 +87,16 @@ impl Scope<'_> {
         Interpreter::new(&self.run.env).eval(expr, &Cursor { scope: self, cells: &[], row: 0 })
     }
 
-    fn vectorised(&self, expr: &Expr, batch: &Batch, parsed: &Parsed) -> Result<Series> {
+    fn vectorised(&self, expr: &Expr, batch: &Batch, casts: &CastCache) -> Result<Series> {
         let compute = || {
-            kernels::apply(expr, &|child| self.vectorised(child, batch, parsed), batch.height, &self.run.env)
+            kernels::apply(expr, &|child| self.vectorised(child, batch, casts), batch.height, &self.run.env)
                 .unwrap_or_else(|| self.interpreted(expr, batch))
         };
         match &expr.kind {
             _ if batch.height == 0 => Ok(column::nulls(&expr.ty, 0)),
             ExprKind::Column(index) => Ok(batch.columns[*index].clone()),
             ExprKind::Literal(value) => column::repeat(value, &expr.ty, batch.height),
-            _ => parsed.get_or(expr, compute),
+            _ => casts.get_or(expr, compute),
         }
     }
 
@@ -116,12 +116,6 @@ impl Scope<'_> {
         }
         builder.finish()
     }
-}
-
-/// Fills `values` with one row of several columns.
-pub fn read_row(cells: &[Cells], row: usize, values: &mut Vec<Value>) {
-    values.clear();
-    values.extend(cells.iter().map(|cells| cells.get(row)));
 }
 
 /// Adds the columns that `exprs` read to `needed`.

@@ -2,4 +2,6 @@
 
 pub mod evaluate;
 pub mod operators;
+pub mod partial;
+pub mod rejects;
 pub mod run;

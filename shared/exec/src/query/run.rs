@@ -1,20 +1,21 @@
 //! Turns a plan into a chain of iterators over batches. Each node is told which of its columns are needed.
 
 use std::cell::{Cell, RefCell};
-use std::iter::{once, once_with};
+use std::iter::once_with;
 use std::rc::Rc;
 
 use polars::prelude::{Int64Chunked, IntoSeries, PlSmallStr};
 use sluice_builtins::Env;
 use sluice_model::{Input, Node, Plan, Result};
 
-use crate::array::batch::BATCH_ROWS;
+use crate::array::batch::{BATCH_ROWS, pieces};
 use crate::array::{Batch, Batches};
 use crate::io::skipping::Filters;
-use crate::jobs::state::Partial;
 use crate::query::evaluate::{Scope, require};
 use crate::query::operators::distinct::Seen;
-use crate::query::operators::subquery::Memory;
+use crate::query::operators::subquery::SubqueryCache;
+use crate::query::partial::Partial;
+use crate::query::rejects::Rejects;
 
 /// Gives the needed columns of a plan's leaves.
 pub type Leaves<'a> = &'a dyn Fn(&Input, &[bool], &Filters, &Rc<Env>) -> Result<Batches<'static>>;
@@ -25,17 +26,26 @@ pub struct Run<'a> {
     leaves: Leaves<'a>,
     /// The keys of each `dropDuplicates` on a stream, in the order in which the plan reaches them.
     pub seen: RefCell<Vec<Rc<RefCell<Seen>>>>,
-    /// The tables that the folds store, in the same order.
+    /// The tables that the incremental aggregates store, in the same order.
     pub partials: RefCell<Vec<Rc<RefCell<Partial>>>>,
-    /// Whether a fold computes an aggregate only to store it.
-    pub folds_unread: Cell<bool>,
-    pub memory: Memory,
+    /// Whether an aggregate is computed only to be stored.
+    pub stores_unread: Cell<bool>,
+    /// Set if the rows that the flow drops are wanted.
+    pub rejects: Option<Rejects<'a>>,
+    pub subqueries: SubqueryCache,
 }
 
 impl<'a> Run<'a> {
     pub fn new(env: Rc<Env>, leaves: Leaves<'a>) -> Self {
-        let (seen, partials) = (RefCell::default(), RefCell::default());
-        Self { env, leaves, seen, partials, folds_unread: Cell::new(false), memory: Memory::default() }
+        Self {
+            env,
+            leaves,
+            seen: RefCell::default(),
+            partials: RefCell::default(),
+            stores_unread: Cell::new(false),
+            rejects: None,
+            subqueries: SubqueryCache::default(),
+        }
     }
 
     /// No row is read before the result is.
@@ -49,16 +59,6 @@ pub fn needed_below(plan: &Plan, needed: &[bool]) -> Vec<bool> {
     let mut below = needed[..plan.inputs[0].types.len()].to_vec();
     require(&mut below, plan.exprs());
     below
-}
-
-/// Does the work when its rows are first asked for.
-pub fn deferred<'a>(work: impl FnOnce() -> Result<Batches<'a>> + 'a) -> Batches<'a> {
-    Box::new(once_with(work).flat_map(|result| result.unwrap_or_else(|error| Box::new(once(Err(error))))))
-}
-
-/// Cuts a large batch up again.
-pub fn pieces<'a>(batch: Batch) -> Batches<'a> {
-    Box::new((0..batch.height).step_by(BATCH_ROWS).map(move |start| Ok(batch.slice(start, BATCH_ROWS))))
 }
 
 impl<'a> Scope<'a> {
@@ -82,7 +82,9 @@ impl<'a> Scope<'a> {
                 let input = self.execute_under(&plan.inputs[0], below, filters.moved(|at| columns.get(at).copied()))?;
                 Ok(Box::new(input.map(|batch| Ok(batch?.select(columns)))))
             }
-            Node::Aggregate { keys, calls } | Node::Fold { keys, calls } => self.aggregate(plan, keys, calls, &needed),
+            Node::Aggregate { keys, calls } | Node::IncrementalAggregate { keys, calls } => {
+                self.aggregate(plan, keys, calls, &needed)
+            }
             Node::Expect(rules) => self.expect(plan, rules, needed),
             Node::Join { kind, condition } => self.join(plan, *kind, condition, needed, filters),
             Node::Union => {

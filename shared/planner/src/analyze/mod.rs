@@ -67,10 +67,8 @@ pub fn analyze(query: &Query, names: &mut dyn Names, zone: Zone) -> Result<Relat
     let (common, outer, frames, types) = Default::default();
     let mut relation =
         Analyzer { names, zone, common, outer, outer_reads: 0, frames, relations: 0, types }.query(query)?;
-    match relation.plan().size > MAX_RELATIONS {
-        true => Err(too_large()),
-        false => Ok(relation),
-    }
+    relation.plan();
+    within_limit(relation)
 }
 
 /// A condition on one row of a finished query, which may also read the columns that its projections have hidden.
@@ -82,6 +80,11 @@ pub fn condition(term: &Term, relation: &Relation, names: &mut dyn Names) -> Res
     boolean(bound).map_err(|error| error.at(term.at.as_ref()))
 }
 
+/// Shared parts double a plan's size at each step, so this comes before anything walks it.
+fn within_limit(relation: Relation) -> Result<Relation> {
+    if relation.size() > MAX_RELATIONS { Err(too_large()) } else { Ok(relation) }
+}
+
 fn too_large() -> Error {
     Error::limit(format!("the query has more than {MAX_RELATIONS} steps, counting each use of a view or DataFrame"))
         .advise("Store a part of it as a materialized view.")
@@ -91,7 +94,7 @@ impl Analyzer<'_> {
     fn query(&mut self, query: &Rel) -> Result<Relation> {
         self.relations += 1;
         let relation = if self.relations > MAX_RELATIONS { Err(too_large()) } else { self.dispatch(query) };
-        let relation = relation.map_err(|error| error.at(query.at.as_ref()))?;
+        let relation = relation.and_then(within_limit).map_err(|error| error.at(query.at.as_ref()))?;
         if let Some(id) = query.id {
             self.frames.entry(id).or_default().push(relation.scope.clone());
         }
@@ -169,6 +172,7 @@ impl Analyzer<'_> {
             let reads = self.outer_reads;
             let mut relation = self.query(query)?;
             relation.plan();
+            let relation = within_limit(relation)?;
             let correlated_at = (self.outer_reads > reads).then_some(self.outer.len());
             self.common.push(Common { name: name.clone(), relation, correlated_at, uses: 0 });
         }

@@ -4,7 +4,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use sluice_builtins::{coerce, fold};
-use sluice_model::{Error, Expr, ExprKind, Field, Input, Node, Plan, Result, SortKey, Step, Type, Value, Zone};
+use sluice_model::{
+    Error, Expr, ExprKind, Field, Input, Node, Plan, Result, SortKey, Step, TableName, Type, Value, Zone,
+};
 
 use super::scope::{Attr, Scope, Visibility};
 
@@ -50,6 +52,18 @@ impl Relation {
         relation
     }
 
+    /// The same columns under the same names, on a leaf of their own that stands for any of this relation's rows.
+    pub fn detached(&self) -> Self {
+        let columns = self.types.iter().enumerate().map(|(at, ty)| Field::new(at.to_string(), ty.clone()));
+        let leaf = Input::Table { name: TableName::new("", ""), columns: columns.collect(), streaming: false };
+        Self { plan: Plan::scan(leaf), steps: Vec::new(), ..self.clone() }
+    }
+
+    /// See [`Plan::size`].
+    pub fn size(&self) -> usize {
+        self.plan.size
+    }
+
     pub fn width(&self) -> usize {
         self.types.len()
     }
@@ -79,7 +93,7 @@ impl Relation {
         }
         let column = Expr::column(self.width(), expr.ty.clone());
         self.types.push(expr.ty.clone());
-        self.steps.push(Step::Compute(expr));
+        self.steps.push(Step::Project(expr));
         column
     }
 
@@ -94,7 +108,7 @@ impl Relation {
 
     pub fn keep(&mut self, condition: Expr) -> Result<()> {
         let condition = self.folded(boolean(condition)?);
-        self.steps.push(Step::Keep(condition));
+        self.steps.push(Step::Filter(condition));
         Ok(())
     }
 

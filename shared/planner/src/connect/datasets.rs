@@ -23,6 +23,7 @@ pub(crate) fn define(defs: &Json, settings: &Settings, into: &mut Definitions) -
         }
     }
     into.flows.extend(list(&defs["flows"]).iter().map(|json| flow(json, settings)));
+    into.columns_seen = serde_json::from_value(defs["columns_seen"].clone()).unwrap_or_default();
     errors
 }
 

@@ -98,7 +98,9 @@ impl AutoLoader {
         let evolution = given.evolution(inferred)?;
         let typed = given.flag("inferColumnTypes", false)?;
         let existing = given.flag("includeExistingFiles", true)?;
-        let overwrites = given.flag("allowOverwrites", false)?;
+        let states_overwrites = given.get("allowOverwrites").is_some();
+        let is_declared_read_files = given.flag(Files::IS_READ_FILES, false)? && !inferred;
+        let overwrites = given.flag("allowOverwrites", is_declared_read_files)?;
         let hints = given.take("schemaHints").filter(|_| inferred).map(hints).transpose()?.unwrap_or_default();
         let partition_columns = given.take("partitionColumns").map(|names| {
             names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect::<Vec<_>>()
@@ -112,8 +114,9 @@ impl AutoLoader {
         let defaults =
             [("recursiveFileLookup", "true"), ("header", if format == Format::Csv { "true" } else { "false" })];
         let mut options = ReadOptions::parse(defaults.into_iter().chain(given.0.iter().copied()))?;
-        if !overwrites && given.get("onOverwrite").is_none() {
-            options.on_overwrite = Overwrite::Ignore;
+        if !options.overwrite_is_set {
+            options.overwrite = if overwrites { Overwrite::Append } else { Overwrite::Ignore };
+            options.overwrite_is_set = states_overwrites;
         }
         options.infer_schema = inferred && typed;
         options.all_strings = inferred && !typed;
@@ -215,9 +218,9 @@ mod tests {
     #[test]
     fn only_an_inferred_schema_evolves_and_rescues_unasked() {
         let inferred = loader(&[("cloudFiles.schemaLocation", "x")], None).unwrap().options;
-        assert!(inferred.evolves && inferred.all_strings && inferred.on_overwrite == Overwrite::Ignore);
+        assert!(inferred.evolves && inferred.all_strings && inferred.on_overwrite() == Overwrite::Compare);
         let declared = loader(&[("onOverwrite", "replace")], Some(Vec::new())).unwrap().options;
-        assert!(!declared.evolves && !declared.by_name && declared.on_overwrite == Overwrite::Replace);
+        assert!(!declared.evolves && !declared.by_name && declared.on_overwrite() == Overwrite::Replace);
         assert_eq!((inferred.rescued_column.as_deref(), declared.rescued_column), (Some("_rescued_data"), None));
         assert!(loader(&[("cloudFiles.schemaEvolutionMode", "addNewColumns")], Some(Vec::new())).is_err());
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use sluice_model::{Error, Expr, ExprKind, Field, Merge, Node, Result, Type, find_field, same_name};
+use sluice_model::{Dataset, Error, Expr, ExprKind, Field, Flow, Merge, Node, Result, Type, find_field, same_name};
 
 use super::dataset::check_storable;
 use super::flow::{PlannedFlow, assign};
@@ -125,4 +125,32 @@ fn merge(changes: &Changes, columns: &[Field]) -> Result<Merge> {
         history: changes.history.as_ref().map(positions),
         ..Merge::default()
     })
+}
+
+/// Sets [`Merge::is_unordered`] for the table's flows. `others` holds the datasets that they read.
+pub fn note_lost_order(table: &mut Dataset, others: &[Dataset]) {
+    for flow in &mut table.flows {
+        let Some(merge) = &flow.merge else { continue };
+        let keys: Vec<_> = merge.keys.iter().map(|at| table.columns[*at].name.as_str()).collect();
+        let is_unordered = loses_order(flow, &keys, others);
+        flow.merge.iter_mut().for_each(|merge| merge.is_unordered = is_unordered);
+    }
+}
+
+/// A table that is arranged by the keys alone keeps the rows of each key in their order.
+fn loses_order(flow: &Flow, keys: &[&str], datasets: &[Dataset]) -> bool {
+    let streamed =
+        |flow: &'_ Flow| -> Vec<_> { flow.tables().filter(|table| table.1).map(|table| table.0.clone()).collect() };
+    let mut upstream: BTreeSet<_> = streamed(flow).into_iter().collect();
+    for dataset in datasets.iter().rev() {
+        if !upstream.contains(&dataset.name) {
+            continue;
+        }
+        let is_key = |column: &String| keys.iter().any(|key| same_name(key, column));
+        if !dataset.partition_by.iter().chain(&dataset.cluster_by).all(is_key) {
+            return true;
+        }
+        upstream.extend(dataset.flows.iter().flat_map(streamed));
+    }
+    false
 }

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use sluice_builtins::call;
 use sluice_model::{
-    Dataset, DatasetKind, Error, Expr, ExprKind, Field, Format, Result, Sink, TableName, Type, find_field,
+    Dataset, DatasetKind, Error, Expr, ExprKind, Field, Format, Location, MOST_NESTING, Result, Sink, TableName, Type,
+    find_field, repeated_path,
 };
 
 use super::flow::PlannedFlow;
+use super::lineage::chooses_rows_at_random;
 use super::{Home, changes, rules};
 use crate::analyze::Relation;
 use crate::definitions::{Declaration, Declared};
@@ -46,7 +48,12 @@ pub fn view<'a>(
         return Err(Error::new("INVALID_FLOW_QUERY_TYPE.STREAMING_RELATION_FOR_PERSISTED_VIEW", message));
     }
     apply_names(declaration, &mut flow.relation)?;
-    let dropped = rules::apply(&mut flow, declaration, home)?;
+    let mut dropped = rules::apply(&mut flow, declaration, home)?;
+    // Each reader of a view evaluates it anew, so no one evaluation could serve the rejected rows too.
+    if dropped.as_mut().is_some_and(|dropped| chooses_rows_at_random(&dropped.relation.plan())) {
+        return Err(Error::unsupported("an expectation that drops a view's rows by a random value")
+            .advise("Put the expectation on a table."));
+    }
     flow.relation.plan();
     Ok((flow.relation, dropped.into_iter().collect()))
 }
@@ -87,7 +94,7 @@ pub fn build<'a>(
     let dataset = Dataset {
         name: name.clone(),
         kind,
-        flows: flows.into_iter().map(|flow| flow.finish(&columns, merging.clone())).collect(),
+        flows: flows.into_iter().map(|flow| flow.finish(kind, &columns, merging.clone())).collect(),
         column_comments: comments.collect(),
         comment: declaration.comment.clone(),
         properties: super::bound(&declaration.properties, home.bindings),
@@ -152,6 +159,14 @@ pub fn check_storable(columns: &[Field]) -> Result<()> {
         let message = format!("a table cannot hold `{}`, which is {}", column.name, column.ty.sql());
         return Err(Error::new("UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE", message).advise("Cast it to another type."));
     }
+    if let Some(column) = columns.iter().find(|column| column.ty.nesting() > MOST_NESTING) {
+        return Err(Error::limit(format!("`{}` is nested too deep for an Iceberg table", column.name))
+            .advise("Keep its inner part as JSON text, with to_json."));
+    }
+    if let Some(path) = repeated_path(columns) {
+        let message = format!("`{path}` is the name of a column, and of a field inside another");
+        return Err(Error::new("COLUMN_ALREADY_EXISTS", message).advise("Rename one of the two."));
+    }
     Ok(())
 }
 
@@ -185,6 +200,12 @@ fn check_columns(columns: &[Field], declaration: &Declaration) -> Result<()> {
     other_format.map_or(Ok(()), |format| {
         Err(Error::unsupported(format!("tables in the format `{format}`")).advise("Tables are Iceberg."))
     })
+}
+
+/// None for any other dataset, and if the sink's own check will fail.
+pub fn sink_folder(declaration: &Declaration, home: Home) -> Option<Location> {
+    let path = declaration.options.iter().find(|(key, _)| key.eq_ignore_ascii_case("path"));
+    home.bindings.location(path.filter(|_| declaration.kind == Declared::Sink)?.1).ok()
 }
 
 fn sink(declaration: &Declaration, columns: &[Field], home: Home) -> Result<Sink> {

@@ -1,11 +1,13 @@
 //! One flow, from its analysed query to the plan that gives its table's columns.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use sluice_builtins::{assignable, coerce, function};
-use sluice_model::{DatasetKind, Digest, Error, Expr, Field, Flow, Merge, Result, Type};
+use sluice_model::{DatasetKind, Digest, Error, Expr, Field, Flow, Merge, Plan, Result, Type};
 
 use super::changes::{Change, clauses};
+use super::lineage::lineage;
 use crate::analyze::Relation;
 use crate::definitions::FlowDefinition;
 
@@ -14,6 +16,8 @@ pub struct PlannedFlow<'a> {
     pub definition: &'a FlowDefinition,
     pub relation: Relation,
     pub change: Option<Change>,
+    /// See [`Flow::rejects`]. Set for every flow whose expectations drop rows.
+    pub rejects: Option<Arc<Plan>>,
 }
 
 impl<'a> PlannedFlow<'a> {
@@ -21,7 +25,7 @@ impl<'a> PlannedFlow<'a> {
         // An expectation may not reach into the query.
         relation.earlier.clear();
         let change = definition.changes.as_ref().map(|changes| Change::split(&mut relation, changes)).transpose()?;
-        Ok(Self { label, definition, relation, change })
+        Ok(Self { label, definition, relation, change, rejects: None })
     }
 
     pub fn blame(&self, error: Error) -> Error {
@@ -76,17 +80,24 @@ impl<'a> PlannedFlow<'a> {
         Ok(())
     }
 
-    pub fn finish(self, columns: &[Field], merge: Option<Merge>) -> Flow {
+    pub fn finish(self, kind: DatasetKind, columns: &[Field], merge: Option<Merge>) -> Flow {
         let (zone, once) = (self.relation.zone, self.definition.once);
         let merge = merge.map(|merge| Merge { clauses: clauses(self.definition).unwrap_or_default(), ..merge });
         let values = self.relation.outputs().into_iter().map(|(_, value)| value);
         let change = self.change.into_iter().flat_map(|change| [change.sequence, change.deletes]);
+        let given = values.len();
         let plan = self.relation.project(values.chain(change));
+
+        let lineage = lineage(&plan, &columns[..given], zone);
+        // What a stream joins or remembers may have changed by the time of a second evaluation.
+        let may_differ = lineage.is_volatile || (kind != DatasetKind::MaterializedView && !plan.is_row_wise());
         Flow {
             name: self.label,
             fingerprint: Digest::of(&(&plan, columns, zone, once, &merge)),
             reads_clock: plan.calls(&|reference| function(reference).reads_clock()),
             origin: self.definition.at.clone(),
+            rejects: self.rejects.filter(|_| may_differ),
+            lineage,
             plan,
             zone,
             once,

@@ -4,11 +4,13 @@ mod auto_loader;
 mod changes;
 mod dataset;
 mod flow;
+mod lineage;
 mod reader;
 mod resolver;
 mod rules;
 mod sources;
 mod streams;
+mod traced;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -19,6 +21,7 @@ use sluice_model::{
 };
 
 use self::resolver::{Failure, Resolver};
+pub use self::traced::ColumnsSeen;
 use crate::analyze::Relation;
 use crate::definitions::Definitions;
 
@@ -62,30 +65,30 @@ impl Planned {
 }
 
 pub fn plan_pipeline(definitions: &Definitions, home: Home) -> Result<Pipeline> {
+    let storage = home.bindings.location(&home.spec.storage)?;
     let mut resolver = Resolver::new(definitions, home);
     resolver.resolve_all();
-    let storage = home.bindings.location(&home.spec.storage)?;
+
     let (mut errors, mut blocked) = (std::mem::take(&mut resolver.errors), Vec::new());
     for (name, kind, failure) in resolver.failures() {
         match failure {
             Failure::Invalid(faults) => errors.extend(faults),
             Failure::Blocked(Some(error)) if error.kind() != ErrorKind::Invalid => return Err(error),
-            Failure::Blocked(error) => blocked.extend(kind.map(|kind| Blocked { name, kind, error })),
+            Failure::Blocked(error) => {
+                blocked.extend(kind.map(|kind| Blocked { name, kind, error, is_invalid: false }))
+            }
+            Failure::Unfit(error) => {
+                blocked.extend(kind.map(|kind| Blocked { name, kind, error: Some(error), is_invalid: true }));
+            }
             Failure::Pending(_) => {}
         }
     }
     let datasets = resolver.datasets;
-    let mut written: Vec<_> = datasets.iter().filter_map(|dataset| Some(&dataset.sink.as_ref()?.folder)).collect();
-    written.push(&storage);
     for flow in datasets.iter().flat_map(|dataset| &dataset.flows) {
-        let overlap = |source: &Arc<FileSource>| {
-            let sinks_allowed = |folder| !source.streaming && folder != &storage;
-            written
-                .iter()
-                .find(|folder| !sinks_allowed(**folder) && source.overlaps(folder))
-                .map(|folder| source.overlap(folder))
-        };
-        errors.extend(flow.file_sources().filter_map(overlap).map(|error| flow.blame(error)));
+        for source in flow.file_sources() {
+            let overlapped = source.excluded.iter().find(|folder| source.overlaps(folder));
+            errors.extend(overlapped.map(|folder| flow.blame(source.overlap(folder))));
+        }
     }
     if definitions.is_empty() {
         errors.push(
@@ -115,7 +118,8 @@ pub fn plan_query(sql: &str, definitions: &Definitions, settings: &Settings, hom
 }
 
 pub enum Analysis {
-    Planned(Planned),
+    /// With what the answer depends on.
+    Planned(Planned, ColumnsSeen),
     /// These flows, by their places in the definitions, must be traced first.
     Needs(Vec<usize>),
 }
@@ -123,8 +127,9 @@ pub enum Analysis {
 /// Plans a DataFrame while its project is still being traced, to answer `df.schema`.
 pub fn plan_frame(plan: &serde_json::Value, definitions: &Definitions, home: Home) -> Result<Analysis> {
     let query = crate::connect::query(plan)?;
-    match Resolver::new(definitions, home).query(&query, None, &home.spec.settings) {
-        Ok(relation) => Ok(Analysis::Planned(Planned::of(relation))),
+    let mut resolver = Resolver::new(definitions, home);
+    match resolver.query(&query, None, &home.spec.settings) {
+        Ok(relation) => Ok(Analysis::Planned(Planned::of(relation), resolver.columns_read)),
         Err(Failure::Pending(flows)) => Ok(Analysis::Needs(flows)),
         Err(failure) => Err(failure.into_error()),
     }

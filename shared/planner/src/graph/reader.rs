@@ -1,8 +1,9 @@
 //! The tables, views and files that one query reads.
 
-use sluice_model::{DatasetKind, Error, Input, Result, Settings, TableName, Zone};
+use sluice_model::{DatasetKind, Error, Input, Location, Result, Settings, TableName, Zone};
 
 use super::resolver::{Failure, Resolved, Resolver};
+use super::traced;
 use crate::analyze::{Names, Relation, analyze};
 use crate::definitions::Declared;
 use crate::tree::{Files, Query};
@@ -34,7 +35,11 @@ impl Reader<'_, '_> {
     }
 
     fn own(&mut self, name: &TableName, kind: Declared) -> Result<Resolved> {
-        self.resolver.resolve(name).map_err(|failure| {
+        let resolved = self.resolver.resolve(name);
+        if self.resolver.follow_files.contains(name) {
+            self.note_follows_files();
+        }
+        resolved.map_err(|failure| {
             self.held_up = match &failure {
                 _ if self.resolver.stored_tables
                     || self.resolver.path.is_empty() && !matches!(failure, Failure::Pending(_)) =>
@@ -43,7 +48,7 @@ impl Reader<'_, '_> {
                 }
                 Failure::Invalid(_) => Some(Failure::Invalid(Vec::new())),
                 // A view is not reported as a dataset, so its reader carries the error.
-                Failure::Blocked(_) if !kind.is_view() => Some(Failure::Blocked(None)),
+                Failure::Blocked(_) | Failure::Unfit(_) if !kind.is_view() => Some(Failure::Blocked(None)),
                 other => Some(other.clone()),
             };
             failure.into_error()
@@ -53,6 +58,30 @@ impl Reader<'_, '_> {
     /// Is known even if the read fails, and tells the kind of a dataset that cannot be planned.
     fn note_stream(&mut self, streaming: bool) {
         self.resolver.streaming.extend(self.resolver.path.last().filter(|_| streaming).cloned());
+    }
+
+    fn note_follows_files(&mut self) {
+        self.resolver.follow_files.extend(self.resolver.path.last().cloned());
+    }
+
+    fn outside_table(&mut self, name: &TableName) -> Result<Resolved> {
+        let found = self.resolver.home.lookup.table(name).map_err(|error| self.hold_up(error))?;
+        let columns = found.ok_or_else(|| self.resolver.not_found(name))?;
+        if !self.resolver.stored_tables {
+            let key = name.relative_to(&self.resolver.home.database());
+            if let Some(seen) = self.resolver.columns_seen.get(&key) {
+                traced::check_columns(&columns, seen).map_err(|error| self.hold_up(error))?;
+            }
+            self.resolver.columns_read.insert(key, traced::names(&columns));
+        }
+        Ok(Resolved::Table(columns))
+    }
+
+    /// A view may read what a sink has written. A stream would never end.
+    fn own_output(&self, streaming: bool) -> Result<Vec<Location>> {
+        let home = self.resolver.home;
+        let sinks = self.resolver.sink_folders.iter().filter(|_| streaming).cloned();
+        Ok(sinks.chain([home.bindings.location(&home.spec.storage)?]).collect())
     }
 
     fn resolve(&mut self, name: &TableName) -> Result<Resolved> {
@@ -67,10 +96,7 @@ impl Reader<'_, '_> {
                 let table = table.ok_or_else(|| Error::internal("a table of rejected rows was not planned"))?;
                 Ok(Resolved::Table(table.fresh_layout().columns))
             }
-            None => match self.resolver.home.lookup.table(name).map_err(|error| self.hold_up(error))? {
-                Some(columns) => Ok(Resolved::Table(columns)),
-                None => Err(self.resolver.not_found(name)),
-            },
+            None => self.outside_table(name),
         }
     }
 
@@ -111,8 +137,23 @@ impl Names for Reader<'_, '_> {
     fn files(&mut self, files: &Files, zone: Zone) -> Result<Relation> {
         self.note_stream(files.streaming);
         let mut source = super::sources::source(files, self.resolver.home.bindings)?;
+        if !self.resolver.stored_tables {
+            source.excluded = self.own_output(files.streaming)?;
+        }
+        if source.inferred && !source.streaming {
+            self.note_follows_files();
+        }
         source.schema = self.resolver.home.lookup.schema(&source).map_err(|error| self.hold_up(error))?;
-        Ok(Relation::scan(Input::Files(super::sources::complete(source, files)?.into()), zone))
+        let mut source = super::sources::complete(source, files)?;
+
+        if source.inferred {
+            let key = traced::files_key(files);
+            if let Some(seen) = self.resolver.columns_seen.get(&key) {
+                traced::limit_source(&mut source, seen).map_err(|error| self.hold_up(error))?;
+            }
+            self.resolver.columns_read.insert(key, traced::names(&source.columns()));
+        }
+        Ok(Relation::scan(Input::Files(source.into()), zone))
     }
 
     fn catalog(&self) -> String {

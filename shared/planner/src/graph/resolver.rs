@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use sluice_model::{Dataset, DatasetKind, Error, Field, Result, TableName, nearest};
+use sluice_model::{Dataset, DatasetKind, Error, Field, Location, Result, TableName, nearest};
 
 use super::flow::PlannedFlow;
-use super::{Home, dataset, rules};
+use super::{ColumnsSeen, Home, changes, dataset, rules};
 use crate::analyze::Relation;
 use crate::definitions::{Declaration, Declared, Definitions, FlowDefinition};
 
@@ -18,6 +18,8 @@ pub enum Failure {
     Invalid(Vec<Error>),
     /// The files or the catalog hold it up. None if they hold up a dataset upstream.
     Blocked(Option<Error>),
+    /// The query does not fit the columns that a view's files have now. Another file may be all that is at fault.
+    Unfit(Error),
     /// These flows have not been traced yet.
     Pending(Vec<usize>),
 }
@@ -25,7 +27,7 @@ pub enum Failure {
 impl Failure {
     pub fn into_error(self) -> Error {
         match self {
-            Self::Blocked(Some(error)) => Some(error),
+            Self::Blocked(Some(error)) | Self::Unfit(error) => Some(error),
             Self::Invalid(errors) => Error::all(errors).err(),
             _ => None,
         }
@@ -36,6 +38,7 @@ impl Failure {
         match self {
             Self::Invalid(errors) => Self::Invalid(errors.into_iter().map(blame).collect()),
             Self::Blocked(error) => Self::Blocked(error.map(blame)),
+            Self::Unfit(error) => Self::Unfit(blame(error)),
             pending => pending,
         }
     }
@@ -81,6 +84,13 @@ pub struct Resolver<'a> {
     pub rejected: BTreeMap<TableName, TableName>,
     /// The datasets that were seen to read a stream.
     pub streaming: HashSet<TableName>,
+    /// The datasets whose columns are inferred anew from files at every run, directly or not.
+    pub follow_files: HashSet<TableName>,
+    /// The folders of the sinks.
+    pub sink_folders: Vec<Location>,
+    pub columns_seen: &'a ColumnsSeen,
+    /// The columns that the inferred sources and the outside tables have now.
+    pub columns_read: ColumnsSeen,
 }
 
 /// For a view, the kind of the table of its rejected rows.
@@ -103,9 +113,21 @@ fn check_name(name: &TableName) -> Result<()> {
 
 impl<'a> Resolver<'a> {
     pub fn new(definitions: &'a Definitions, home: Home<'a>) -> Self {
-        let (datasets, errors, entries, declared, path, rejected, streaming) = Default::default();
-        let mut resolver =
-            Self { home, stored_tables: false, datasets, errors, entries, declared, path, rejected, streaming };
+        let mut resolver = Self {
+            home,
+            stored_tables: false,
+            datasets: Vec::new(),
+            errors: Vec::new(),
+            entries: BTreeMap::new(),
+            declared: Vec::new(),
+            path: Vec::new(),
+            rejected: BTreeMap::new(),
+            streaming: HashSet::new(),
+            follow_files: HashSet::new(),
+            sink_folders: definitions.datasets.iter().filter_map(|sink| dataset::sink_folder(sink, home)).collect(),
+            columns_seen: &definitions.columns_seen,
+            columns_read: ColumnsSeen::new(),
+        };
         for declaration in &definitions.datasets {
             if let Err(error) = resolver.declare(declaration) {
                 resolver.errors.push(error.at(Some(&declaration.at)));
@@ -273,8 +295,9 @@ impl<'a> Resolver<'a> {
             let (kind, is_view) =
                 (stored_kind(declaration.kind, self.streaming.contains(name)), declaration.kind.is_view());
             failures.push((name.clone(), (!is_view).then_some(kind), failure.clone()));
-            if let (Some(table), Failure::Blocked(error)) = (self.rejected_of(name), failure) {
-                failures.push((table.clone(), Some(kind), Failure::Blocked(error.clone().filter(|_| is_view))));
+            if let (Some(table), Failure::Blocked(_) | Failure::Unfit(_)) = (self.rejected_of(name), failure) {
+                let failure = if is_view { failure.clone() } else { Failure::Blocked(None) };
+                failures.push((table.clone(), Some(kind), failure));
             }
         }
         failures
@@ -299,9 +322,14 @@ impl<'a> Resolver<'a> {
         }
         let (declaration, flows) = (entry.declaration, entry.flows.clone());
         self.path.push(name.clone());
-        let result =
-            self.define(name, declaration, &flows).map_err(|failure| failure.map(|e| e.at(Some(&declaration.at))));
+        let defined = self.define(name, declaration, &flows);
         self.path.pop();
+        let result = defined.map_err(|failure| match failure.map(|error| error.at(Some(&declaration.at))) {
+            Failure::Invalid(faults) if !faults.is_empty() && self.follow_files.contains(name) => {
+                Failure::Unfit(Failure::Invalid(faults).into_error())
+            }
+            failure => failure,
+        });
         self.entries.entry(name.clone()).and_modify(|entry| entry.state = State::Done(result.clone()));
         result
     }
@@ -346,7 +374,8 @@ impl<'a> Resolver<'a> {
             let (view, dropped) = dataset::view(name, declaration, planned, self.home)?;
             (Resolved::View(view), None, dropped)
         } else {
-            let (table, dropped) = dataset::build(name, kind, declaration, planned, self.home)?;
+            let (mut table, dropped) = dataset::build(name, kind, declaration, planned, self.home)?;
+            changes::note_lost_order(&mut table, &self.datasets);
             (Resolved::Table(table.fresh_layout().columns), Some(table), dropped)
         };
         let rejected = self

@@ -34,16 +34,19 @@ pub fn apply<'a>(flow: &mut PlannedFlow<'a>, declaration: &Declaration, home: Ho
         rules.push(bind(rule, flow, home)?);
     }
     let dropped = drops(declaration).then(|| dropped_rows(flow.relation.clone(), &rules)).transpose()?;
+    if dropped.is_some() {
+        flow.rejects = Some(dropped_rows(flow.relation.detached(), &rules)?.finish());
+    }
     if !rules.is_empty() {
         flow.relation.apply(Node::Expect(rules), []);
     }
     let (label, definition) = (rejected(&flow.label), flow.definition);
-    Ok(dropped.map(|relation| PlannedFlow { label, definition, relation, change: None }))
+    Ok(dropped.map(|relation| PlannedFlow { label, definition, relation, change: None, rejects: None }))
 }
 
 fn bind(rule: &Rule, flow: &PlannedFlow, home: Home) -> Result<Expectation> {
     let mut holds = condition(&rule.condition, &flow.relation, &mut NoTables(home))?;
-    // The table and its rejected rows are computed apart, and must agree on each row.
+    // The rule is evaluated a second time, to name it in the rejected row.
     let random = |kind: &ExprKind| matches!(kind, ExprKind::Call(called, _) if function(*called).is_random());
     if rule.on_violation == OnViolation::Drop && holds.any(&random) {
         return Err(Error::unsupported(format!("a random value in `{}`, which drops rows", rule.name))
@@ -101,7 +104,7 @@ pub fn rejected_table(
     Ok(Dataset {
         name: name.clone(),
         kind,
-        flows: flows.into_iter().map(|flow| flow.finish(&columns, None)).collect(),
+        flows: flows.into_iter().map(|flow| flow.finish(kind, &columns, None)).collect(),
         column_comments: Default::default(),
         comment: Some("Rows that expectations dropped".to_owned()),
         properties,

@@ -31,7 +31,7 @@ impl Parser<'_> {
         let defaults = [
             ("format", format.name().to_owned()),
             ("inferColumnTypes", infers.unwrap_or_else(|| "true".to_owned())),
-            ("allowOverwrites", schema.is_some().to_string()),
+            (Files::IS_READ_FILES, "true".to_owned()),
         ];
         let options = defaults.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(options).collect();
         Ok(Files { paths: vec![path], format: Format::AUTO_LOADER.to_owned(), options, schema, streaming })

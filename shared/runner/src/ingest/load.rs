@@ -1,368 +1,457 @@
-//! Loads one version of one file: stages its rows, then records a receipt and a queue entry for each flow.
+//! Admits one version of one file: reads it, decides for each flow, stages its rows, checks them, and records them.
 
+use std::cell::Cell;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures::try_join;
-use serde::{Deserialize, Serialize};
+use futures::{StreamExt, stream, try_join};
 use sluice_ledger::{
-    Attempt, Condition, Entry, EntryId, Fetched, FileKey, Generations, HOUR, Quarantine, Receipt, Seen, Standing,
-    Stored, Write,
+    Attempts, Cause, Entry, EntryId, FileKey, Generations, Prospect, Receipt, Seen, Standing, Stored, Write,
 };
-use sluice_model::{Digest, Error, ErrorKind, Location, Overwrite, Pipeline, Result, SourceSchema, find_field};
+use sluice_model::{Digest, Error, ErrorKind, Overwrite, Pipeline, Result, SourceSchema};
 
-use crate::rebuild::corrections::live;
-use crate::stage::readers::{Reader, definition, readers};
-use crate::{FileOutcome, Ingested, Runner, TRIES, together};
+use crate::ingest::arrival::{Arrival, Load, passing};
+use crate::ingest::contents::check_not_moved;
+use crate::ingest::overlap::check_apart;
+use crate::ingest::quarantine::{outcome, quarantine_unread};
+use crate::ingest::records::{Records, carry, mark_of};
+use crate::ingest::versions::{Admission, Verdict, Versions};
+use crate::rebuild::risks::Risks;
+use crate::rebuild::withdrawal::{WITHDRAWN_AT_ONCE, Withdrawal};
+use crate::stage::readers::{definition, readers};
+use crate::stage::steps::stage;
+use crate::state::context::{Activity, Context, TRIES, together};
+use crate::state::report::{FileOutcome, Ingested};
 
-/// A function records an attempt before a file of this size.
-const LARGE_BYTES: u64 = 1 << 20;
-/// Three writes each, in a transaction of at most 100 writes and 4 MB.
-const FLOWS_AT_ONCE: usize = 25;
+/// Four writes each, beside a withdrawal, in a transaction of at most 100 writes and 4 MB.
+const FLOWS_AT_ONCE: usize = 16;
 /// Staged files that are older could be taken for orphans before they are published.
-const STAGING_LIFE: i64 = 6 * HOUR;
+const STAGING_LIFE: Duration = Duration::from_hours(6);
+const SMALL_FILES_AT_ONCE: usize = 8;
 
-/// A file to load. The serde form is what a sweep sends to the ingest function.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Arrival {
-    pub location: Location,
-    pub version: Option<String>,
-    pub size: Option<u64>,
-    /// Its place in the queue, where that is not the time at which it is loaded.
-    pub order: Option<i64>,
-    /// For a version that a rebuild loads again, the content that it must have.
-    #[serde(skip)]
-    pub content: Option<Digest>,
-    /// Whether the user asked for it, whatever its record says.
-    #[serde(skip)]
-    pub insist: bool,
+/// How a try at a file ends, unless it fails.
+enum Tried {
+    Finished(Ingested),
+    /// It has done a part, such as starting a rebuild, and the rest must be decided anew.
+    Again,
 }
 
-impl Arrival {
-    pub fn new(location: Location) -> Self {
-        Self { location, version: None, size: None, order: None, content: None, insist: false }
-    }
-
-    pub(crate) fn is_large(&self) -> bool {
-        self.size.is_some_and(|size| size >= LARGE_BYTES)
-    }
-}
-
-/// One try at a file, with everything that was read for it.
-pub(crate) struct Load<'a> {
-    pub pipeline: &'a Pipeline,
-    pub arrival: &'a Arrival,
-    pub key: FileKey,
-    pub file: Fetched,
-    pub definition: Digest,
-    pub records: Vec<Stored<Quarantine>>,
-    generations: Stored<Generations>,
-    started: i64,
-}
-
-/// What a file's readers need.
+/// What the file's flows do with it.
 #[derive(Default)]
-struct Needs<'a> {
-    wanting: Vec<(Reader<'a>, Stored<Seen>)>,
-    /// For those that have had the file, or ignore it.
-    marks: Vec<Write>,
-    replaced: Vec<Stored<Receipt>>,
-    notices: Vec<String>,
-    ignored: bool,
+struct Verdicts<'a> {
+    admissions: Vec<Admission<'a>>,
+    reverted: Vec<Stored<Receipt>>,
+    is_ignored: bool,
 }
 
-impl Runner {
+pub(crate) struct Loader<'a>(pub &'a Context);
+
+impl Loader<'_> {
+    /// None for a file that there was no time for.
+    ///
+    /// Large files go one at a time, so that memory stays bounded and only the one at fault is blamed for a kill.
+    pub async fn ingest_all(&self, pipeline: &Arc<Pipeline>, arrivals: &[Arrival]) -> Vec<Option<Result<Ingested>>> {
+        let done = Cell::new(0);
+        let ingest = async |arrival: &Arrival| {
+            (self.0.watcher)(Activity::Loading { done: done.get(), total: arrivals.len() });
+            let ingested = if self.0.out_of_time() { None } else { Some(self.ingest(pipeline, arrival).await) };
+            done.set(done.get() + 1);
+            ingested
+        };
+
+        let mut results = Vec::new();
+        for run in arrivals.chunk_by(|a, b| !a.is_large() && !b.is_large() && a.location != b.location) {
+            results.extend(stream::iter(run).map(&ingest).buffered(SMALL_FILES_AT_ONCE).collect::<Vec<_>>().await);
+        }
+        results
+    }
+
     /// An error is an outage, and the file can be sent again.
     pub async fn ingest(&self, pipeline: &Arc<Pipeline>, arrival: &Arrival) -> Result<Ingested> {
         let readers = readers(pipeline, &arrival.location);
         if readers.is_empty() {
-            return Ok(Self::passing(pipeline, &arrival.location));
+            return Ok(passing(pipeline, &arrival.location));
         }
-        if self.stop_at.is_none() || !arrival.is_large() {
+        let Some(deadline) = self.0.deadline.filter(|_| arrival.is_large()) else {
             return self.load(pipeline.clone(), arrival).await;
-        }
-        let record: Stored<Attempt> = self.ledger.get(self.ledger.attempt_key(&FileKey::of(&arrival.location))).await?;
-        let of = Digest::of(&(arrival.size, definition(pipeline, &readers, &Generations::default())));
-        let Some(attempt) = Attempt::after(record.value.as_ref(), of) else {
-            return self.give_up(pipeline, arrival, &record).await;
         };
-        self.ledger.write(&[Write::put(record.key.clone(), &attempt)?]).await?;
+
+        let ledger = &self.0.ledger;
+        let attempts = ledger.get::<Attempts>(ledger.attempts_key(&FileKey::of(&arrival.location))).await?;
+        let of = Digest::of(&(arrival.size, definition(pipeline, &readers, &Generations::default())));
+        match Attempts::prospect(attempts.value.as_ref(), of, self.0.now(), deadline.ends_at) {
+            Prospect::Hopeless => return self.give_up(pipeline, arrival, &attempts).await,
+            Prospect::InFlight => {}
+            Prospect::Open(next) => drop(ledger.write(&[Write::put(attempts.key.clone(), &next)?]).await?),
+        }
+
         let result = self.load(pipeline.clone(), arrival).await;
-        self.ledger.write(&[Write::delete(record.key)]).await?;
+        ledger.write(&[Write::delete(attempts.key)]).await?;
         result
     }
 
-    /// The outcome for a file that adds to no streaming table, or that was removed.
-    pub fn passing(pipeline: &Pipeline, location: &Location) -> Ingested {
-        let read = pipeline.flows().any(|(_, flow)| flow.file_sources().any(|source| source.reads(location)));
-        Ingested::new(
-            location,
-            if read || !pipeline.blocked.is_empty() { FileOutcome::Noted } else { FileOutcome::Ignored },
-        )
+    /// Quarantines a file that has killed three functions.
+    async fn give_up(&self, pipeline: &Pipeline, arrival: &Arrival, attempts: &Stored<Attempts>) -> Result<Ingested> {
+        let Some(file) = self.0.objects().stat(&arrival.location).await? else {
+            return Ok(Ingested::new(&arrival.location, FileOutcome::Gone));
+        };
+        let message = "three tries at this file ended the function, for lack of memory or time";
+        let error = Error::new("FILE_TOO_DEMANDING", message)
+            .advise("Run `sluice retry` on a machine with more memory. Give the function more for the next such file.");
+        quarantine_unread(self.0, pipeline, file, Cause::Fault, error, Some(attempts.replace(None)?)).await
     }
 
     async fn load(&self, mut pipeline: Arc<Pipeline>, arrival: &Arrival) -> Result<Ingested> {
-        let mut earlier = Ingested::new(&arrival.location, FileOutcome::Duplicate);
-        for attempt in 0..2 * TRIES {
-            match self.try_load(&pipeline, arrival, &mut earlier).await {
-                Err(error) if error.kind() == ErrorKind::Conflict => self.ledger.back_off(attempt / 2).await,
-                result => return result,
+        let mut done = Ingested::new(&arrival.location, FileOutcome::Duplicate);
+        let mut conflicts = 0;
+        while conflicts < 2 * TRIES {
+            match self.try_load(&pipeline, arrival, &mut done).await {
+                Ok(Tried::Finished(ingested)) => return Ok(ingested),
+                Ok(Tried::Again) => {}
+                Err(error) if error.kind() == ErrorKind::Conflict => {
+                    self.0.ledger.back_off(conflicts / 2).await;
+                    conflicts += 1;
+                }
+                Err(error) => return Err(error),
             }
-            pipeline = self.engine.pipeline().await?;
+            pipeline = self.0.engine.pipeline().await?;
         }
         Err(Error::outage(format!("{} could not be loaded, because other runs keep moving first", arrival.location)))
     }
 
-    /// `done` gathers what the tries have achieved. A conflict means that another is needed.
-    async fn try_load(&self, pipeline: &Pipeline, arrival: &Arrival, done: &mut Ingested) -> Result<Ingested> {
-        let (ledger, key, started) = (&self.ledger, FileKey::of(&arrival.location), self.now());
+    /// `done` gathers what the tries have achieved.
+    async fn try_load(&self, pipeline: &Pipeline, arrival: &Arrival, done: &mut Ingested) -> Result<Tried> {
+        let (load, marks) = match self.read(pipeline, arrival).await {
+            Ok(Some(read)) => read,
+            Ok(None) => return Ok(Tried::Finished(Ingested::new(&arrival.location, FileOutcome::Gone))),
+            Err(error) if error.kind() == ErrorKind::Invalid => {
+                return self.unreachable(pipeline, arrival, error).await.map(Tried::Finished);
+            }
+            Err(error) => return Err(error),
+        };
+        if let Some(answer) = load.given_up().await? {
+            return Ok(Tried::Finished(answer));
+        }
+
+        match load.admit(&marks, done).await {
+            Err(error) if error.kind() == ErrorKind::Invalid => load.quarantine(error).await.map(Tried::Finished),
+            tried => tried,
+        }
+    }
+
+    /// Reads one version of the file, and what the checkpoints know of its key: for each reader, its mark.
+    async fn read<'a>(
+        &'a self,
+        pipeline: &'a Pipeline,
+        arrival: &'a Arrival,
+    ) -> Result<Option<(Load<'a>, Vec<Stored<Seen>>)>> {
+        let context = self.0;
+        let ledger = &context.ledger;
+        let started = context.now();
+        let key = FileKey::of(&arrival.location);
         let readers = readers(pipeline, &arrival.location);
-        let seen = together(readers.iter().map(|reader| ledger.get::<Seen>(ledger.seen_key(&key, &reader.slot()))));
-        let replaces = readers.iter().any(|reader| reader.on_overwrite() == Overwrite::Replace);
-        let fetch = |version| ledger.services.objects.fetch(&arrival.location, version);
-        let records = async {
-            let (generations, records, seen) = try_join!(ledger.generations(), ledger.quarantined(Some(&key)), seen)?;
+
+        let known = async {
+            let marks =
+                together(readers.iter().map(|reader| ledger.get::<Seen>(ledger.seen_key(&key, &reader.slot()))));
+            let (generations, records, marks) = try_join!(ledger.generations(), ledger.quarantined(Some(&key)), marks)?;
             // An unload writes its record and a generation at once. Such a generation must not be seen without it.
-            let was_loaded = generations.value.is_some() && seen.iter().any(|mark| mark.value.is_some());
-            Ok((generations, if was_loaded { ledger.quarantined(Some(&key)).await? } else { records }, seen))
+            let was_loaded = generations.value.is_some() && marks.iter().any(|mark| mark.value.is_some());
+            let records = if was_loaded { ledger.quarantined(Some(&key)).await? } else { records };
+            Ok((generations, records, marks))
         };
+        let fetch = |version| context.objects().fetch(&arrival.location, version);
         // Only the current version may replace another. Reading it last makes a later one show as a conflict.
-        let ((generations, records, seen), file) = match replaces && arrival.content.is_none() {
-            true => (records.await?, fetch(None).await?),
-            false => try_join!(records, fetch(arrival.version.as_deref()))?,
+        let replaces = readers.iter().any(|reader| reader.on_overwrite() == Overwrite::Replace);
+        let ((stored_generations, records, marks), file) = match replaces && arrival.content.is_none() {
+            true => (known.await?, fetch(None).await?),
+            false => try_join!(known, fetch(arrival.version.as_deref()))?,
         };
+
         let file = file.filter(|file| arrival.content.as_ref().is_none_or(|content| *content == file.content));
-        let Some(file) = file else { return Ok(Ingested::new(&arrival.location, FileOutcome::Gone)) };
-        let definition = definition(pipeline, &readers, &generations.value.clone().unwrap_or_default());
-        let load = Load { pipeline, arrival, key, file, definition, records, generations, started };
-        if let Some(standing) = self.standing(&load).await? {
-            return Ok(standing);
-        }
-        match self.admit(&load, readers.into_iter().zip(seen).collect(), done).await {
-            Err(error) if error.kind() == ErrorKind::Invalid => self.quarantine(&load, error).await,
-            Err(error) => Err(error),
-            Ok(()) => self.supersede(&load).await.map(|()| done.clone()),
-        }
+        let Some(file) = file else { return Ok(None) };
+        let generations = stored_generations.value.clone().unwrap_or_default();
+        let load =
+            Load { context, pipeline, arrival, readers, key, file, records, stored_generations, generations, started };
+        Ok(Some((load, marks)))
     }
 
-    async fn admit(
-        &self,
-        load: &Load<'_>,
-        readers: Vec<(Reader<'_>, Stored<Seen>)>,
-        done: &mut Ingested,
-    ) -> Result<()> {
-        let tables: Vec<_> = readers.iter().map(|(reader, _)| reader.dataset.name.clone()).collect();
-        let needs = self.needs(load, readers).await?;
-        if needs.ignored && done.outcome != FileOutcome::Loaded {
-            done.outcome = FileOutcome::Ignored;
+    /// The outcome for a file that is archived, or too large to fetch.
+    async fn unreachable(&self, pipeline: &Pipeline, arrival: &Arrival, error: Error) -> Result<Ingested> {
+        let ledger = &self.0.ledger;
+        let file = self.0.objects().stat(&arrival.location).await?;
+        let is_meant = |file: &sluice_model::ObjectInfo| arrival.version.is_none() || arrival.version == file.version;
+        let Some(file) = file.filter(is_meant) else { return Ok(Ingested::new(&arrival.location, FileOutcome::Gone)) };
+
+        let key = FileKey::of(&arrival.location);
+        let records = ledger.quarantined(Some(&key)).await?;
+        let known = records.iter().flat_map(|stored| &stored.value).find(|record| {
+            record.file.stamp == file.stamp
+                && (record.cause == Cause::Unreachable || record.standing != Standing::Quarantined)
+        });
+        if let Some(record) = known.filter(|_| arrival.retry.is_none()) {
+            return Ok(outcome(record, FileOutcome::Ignored));
         }
-        if needs.ignored && !needs.marks.is_empty() {
-            done.notices
-                .push("its new content is ignored, since a file of this name is loaded (see onOverwrite)".to_owned());
+
+        // A repeated event for a file that was archived after it had loaded is no fault.
+        let generations = self.0.generations().await?;
+        let mut is_loaded = true;
+        for reader in readers(pipeline, &arrival.location) {
+            let mark = ledger.get::<Seen>(ledger.seen_key(&key, &reader.slot())).await?.value;
+            let generation = generations.of(&reader.dataset.name).number;
+            is_loaded &= mark.is_some_and(|mark| mark.stamp == file.stamp && mark.generation >= generation);
         }
-        for mark in needs.marks {
-            self.ledger.write(&[mark]).await?;
-        }
-        let generations = load.generations.value.clone().unwrap_or_default();
-        if !needs.wanting.is_empty() {
-            let (readers, seen): (Vec<_>, Vec<_>) = needs.wanting.into_iter().unzip();
-            self.evolve(load, &readers).await?;
-            let (order, clock) = (load.arrival.order.unwrap_or(load.started).max(0), &self.ledger.services.clock);
-            let id = |reader: &Reader| EntryId::new(generations.of(&reader.dataset.name).number, order, clock.random());
-            let (entries, notices) =
-                self.stage(load.pipeline, &readers, readers.iter().map(id).collect(), &load.file).await?;
-            for notice in needs.notices.into_iter().chain(notices) {
-                if !done.notices.contains(&notice) {
-                    done.notices.push(notice);
-                }
-            }
-            // The earlier version goes only now that this one is known to be good.
-            if !needs.replaced.is_empty() {
-                let replaced: Vec<_> = needs.replaced.iter().flat_map(|stored| &stored.value).collect();
-                done.notices.extend(self.check_withdrawal(load.pipeline, &replaced, false).await?);
-                self.withdraw(load.pipeline, &load.generations, &needs.replaced, Vec::new()).await?;
-                return Err(Error::conflict("the table is being rebuilt"));
-            }
-            let parts: Vec<_> = readers.iter().zip(seen).zip(entries).collect();
-            for chunk in parts.chunks(FLOWS_AT_ONCE) {
-                let mut writes = Vec::new();
-                for ((reader, seen), entry) in chunk {
-                    let generation = generations.of(&reader.dataset.name).number;
-                    writes.extend(
-                        self.record(reader.slot(), generation, seen, entry.clone(), load.started, &done.notices)
-                            .await?,
-                    );
-                }
-                self.commit(load, &writes).await?;
-            }
-            let rows = parts.iter().flat_map(|(_, entry)| entry.payload.rows()).map(|rows| rows.count()).max();
-            (done.outcome, done.rows, done.bytes) = (FileOutcome::Loaded, rows, load.file.info.size);
-        }
-        // A full refresh that began meanwhile may have listed the sources before this file was there.
-        let now = self.generations().await?;
-        match tables.iter().all(|table| now.of(table).number == generations.of(table).number) {
-            true => Ok(()),
-            false => Err(Error::conflict("a full refresh has begun")),
+        match is_loaded {
+            true => Ok(Ingested::new(&arrival.location, FileOutcome::Duplicate)),
+            false => quarantine_unread(self.0, pipeline, file, Cause::Unreachable, error, None).await,
         }
     }
+}
 
-    async fn needs<'a>(&self, load: &Load<'_>, readers: Vec<(Reader<'a>, Stored<Seen>)>) -> Result<Needs<'a>> {
-        let generations = load.generations.value.clone().unwrap_or_default();
-        let mut needs = Needs::default();
-        for (reader, seen) in readers {
-            let (slot, generation) = (reader.slot(), generations.of(&reader.dataset.name));
-            // A receipt is always written with a mark, so a key with none has no receipt.
-            let Some(mark) = seen.value.as_ref() else {
-                needs.wanting.push((reader, seen));
-                continue;
-            };
-            let current = Seen { generation: generation.number, stamp: load.file.info.stamp.clone() };
-            let own = self.ledger.receipt_key(&load.key, &slot, generation.number, &load.file.content);
-            let had = self.ledger.get::<Receipt>(own).await?.value.is_some();
-            let others = match reader.on_overwrite() {
-                policy if had || policy == Overwrite::Append || load.arrival.content.is_some() => Vec::new(),
-                _ => self.loaded_versions(load, &generations).await?,
-            };
-            let counts = |receipt: &Receipt| {
-                receipt.slot == slot && (receipt.generation == generation.number || generation.keeps())
-            };
-            let mut others: Vec<_> =
-                others.into_iter().filter(|other| other.value.as_ref().is_some_and(counts)).collect();
-            if others.iter().flat_map(|other| &other.value).any(|other| other.content == load.file.content) {
-                others.clear();
-            }
-            if had || (reader.on_overwrite() == Overwrite::Ignore && !others.is_empty()) {
-                needs.ignored |= !had;
-                if *mark != current && mark.generation <= generation.number {
-                    needs.marks.push(seen.replace(Some(&current))?);
-                }
-                continue;
-            }
-            match reader.on_overwrite() {
-                Overwrite::Reject if !others.is_empty() => {
-                    let error = Error::new("FILE_OVERWRITTEN", "other bytes were already loaded under this name");
-                    let advice = "The source has onOverwrite = reject. Upload the file under another name.";
-                    return Err(reader.flow.blame(error.in_file(&load.arrival.location).advise(advice)));
-                }
-                Overwrite::Replace if !others.is_empty() => {
-                    needs.notices.push("it replaces the rows of an earlier file of this name".to_owned());
-                    needs.replaced.extend(others);
-                }
-                Overwrite::Append if mark.generation == generation.number && load.arrival.content.is_none() => {
-                    needs.notices.push(
-                        "its rows are added to those of an earlier file of this name (see onOverwrite)".to_owned(),
-                    );
-                }
-                _ => {}
-            }
-            needs.wanting.push((reader, seen));
+impl<'a> Load<'a> {
+    /// The steps of admission. An invalid file fails one of them before any of its rows is recorded.
+    async fn admit(&self, marks: &[Stored<Seen>], done: &mut Ingested) -> Result<Tried> {
+        let Verdicts { admissions, reverted, is_ignored } = self.decide(marks).await?;
+        if !reverted.is_empty() {
+            let reverted: Vec<_> = reverted.iter().rev().collect();
+            done.add_notices(self.check_withdrawal(&reverted).await?);
+            self.withdraw(&reverted).await?;
+            return Ok(Tried::Again);
         }
-        Ok(needs)
+
+        if !admissions.is_empty() {
+            if self.evolve(&admissions).await? {
+                return Ok(Tried::Again);
+            }
+            let mut staged = self.stage(admissions, done).await?;
+            let contents = self.check_new(&mut staged).await?;
+            if !self.record_all(staged, contents, done).await? {
+                return Ok(Tried::Again);
+            }
+        }
+
+        self.confirm_generations().await?;
+        self.supersede().await?;
+        if is_ignored {
+            self.note_ignored().await?;
+            done.add_notices(["its new content is ignored, because the source has onOverwrite = ignore".to_owned()]);
+            if done.outcome != FileOutcome::Loaded {
+                done.outcome = FileOutcome::Ignored;
+            }
+        }
+        Ok(Tried::Finished(done.clone()))
     }
 
-    /// The key's live receipts. A withdrawn one's rows stay in the generation that it was withdrawn from.
-    async fn loaded_versions(&self, load: &Load<'_>, generations: &Generations) -> Result<Vec<Stored<Receipt>>> {
-        let receipts = self.ledger.receipts(Some(&load.key)).await?;
-        let withdrawn = receipts.iter().flat_map(|stored| &stored.value).any(|receipt| receipt.withdrawn);
-        if withdrawn && self.generations().await? != *generations {
-            return Err(Error::conflict("a rebuild has begun"));
+    /// Also does all that the flows need which stage nothing.
+    async fn decide(&self, marks: &[Stored<Seen>]) -> Result<Verdicts<'a>> {
+        let mut verdicts = Verdicts::default();
+        for (reader, seen) in self.readers.iter().zip(marks) {
+            let generation = self.generations.of(&reader.dataset.name).number;
+            match Versions::new(self, reader, seen).verdict().await? {
+                Verdict::Admit(admission) => verdicts.admissions.push(*admission),
+                Verdict::Revert(receipts) => verdicts.reverted.extend(receipts),
+                Verdict::Carry(receipt, admission) => {
+                    if !carry(self.context, &receipt, generation).await? {
+                        verdicts.admissions.push(*admission);
+                    }
+                }
+                Verdict::Duplicate => self.mark(seen, generation).await?,
+                Verdict::Ignore => {
+                    verdicts.is_ignored = true;
+                    self.mark(seen, generation).await?;
+                }
+            }
         }
-        Ok(live(receipts, generations))
+        Ok(verdicts)
     }
 
-    /// Stores the columns that the file adds to a stream. The pipeline must then be planned again.
-    async fn evolve(&self, load: &Load<'_>, readers: &[Reader<'_>]) -> Result<()> {
-        for reader in readers {
-            for source in reader.sources.iter().filter(|source| source.options.evolves) {
-                let (mut new, stored) = try_join!(
-                    self.engine.new_columns(source.clone(), load.file.clone(), reader.flow.zone),
-                    self.ledger.get::<SourceSchema>(self.ledger.schema_key(source))
-                )?;
-                // After a full refresh, a column that the plan has may be new to the stream again.
-                if stored.value.as_ref() != Some(&source.schema) {
-                    self.confirm_plan(load.pipeline).await?;
-                }
-                if new.is_empty() {
-                    continue;
-                }
-                if let Some(mut schema) = stored.value.clone() {
-                    new.retain(|column| find_field(&schema.data, &column.name).is_none());
-                    schema.data.extend(new);
-                    self.ledger.swap(&stored, Some(&schema)).await?;
-                }
-                return Err(Error::conflict("the stream has new columns"));
-            }
+    /// Spares the next sweep from reading the file.
+    async fn mark(&self, seen: &Stored<Seen>, generation: sluice_ledger::Generation) -> Result<()> {
+        let mark = mark_of(seen, generation, &self.file.info.stamp);
+        let is_outdated = seen.value.as_ref().is_some_and(|old| *old != mark && old.generation <= generation);
+        if is_outdated && self.is_current().await? {
+            self.context.ledger.write(&[seen.replace(Some(&mark))?]).await?;
         }
         Ok(())
     }
 
-    /// The receipt, the queue entry and the mark, which are only ever written together.
-    pub(crate) async fn record(
-        &self,
-        slot: sluice_ledger::Slot,
-        generation: u64,
-        seen: &Stored<Seen>,
-        entry: Entry,
-        time: i64,
-        notices: &[String],
-    ) -> Result<[Write; 3]> {
-        let key = self.ledger.receipt_key(&FileKey::of(&entry.file.location), &slot, generation, &entry.content);
-        // A mark from a later generation stays, or that generation's receipts would go unnoticed.
-        let later = seen.value.clone().filter(|mark| mark.generation > generation);
-        let mark = later.unwrap_or(Seen { generation, stamp: entry.file.stamp.clone() });
-        let receipt = Receipt {
-            generation,
-            file: entry.file.clone(),
-            content: entry.content.clone(),
-            entry: entry.id.clone(),
-            sources: entry.sources.clone(),
-            time,
-            rows: entry.payload.rows().iter().map(|rows| rows.count()).sum(),
-            notices: notices.to_vec(),
-            violations: entry.violations.clone(),
-            payload: self.ledger.hold(&slot.table, entry.payload.clone()).await?,
-            withdrawn: false,
-            slot,
-        };
-        let queued = self.ledger.enqueue(&receipt.slot.table, entry).await?;
-        Ok([Write { condition: Condition::Absent, ..Write::put(key, &receipt)? }, queued, seen.replace(Some(&mark))?])
+    /// Stores the columns that the file adds to a stream, if any. The pipeline must then be planned again.
+    async fn evolve(&self, admissions: &[Admission<'_>]) -> Result<bool> {
+        let Context { ledger, engine, .. } = self.context;
+        for reader in admissions.iter().map(|admission| &admission.reader) {
+            for source in reader.sources.iter().filter(|source| source.evolves()) {
+                let stored = ledger.get::<SourceSchema>(ledger.schema_key(source)).await?;
+                // After a full refresh, a column that the plan has may be new to the stream again.
+                if stored.value.as_ref() != Some(&source.schema) {
+                    self.context.confirm_plan(self.pipeline).await?;
+                }
+                let Some(schema) = stored.value.clone() else { continue };
+
+                let evolved = engine.evolved_schema(source.clone(), schema, self.file.clone(), reader.flow.zone);
+                let Some(evolved) = evolved.await? else { continue };
+                let is_stored = stored.value.as_ref() == Some(&evolved);
+                if !is_stored && !ledger.swap(&stored, Some(&evolved)).await? {
+                    return Err(Error::conflict("another file has changed the stream's columns"));
+                }
+                return match (source.is_traced, is_stored) {
+                    (true, _) => Err(reader.flow.blame(not_traced())),
+                    (false, true) => Err(Error::conflict("the stream has new columns")),
+                    (false, false) => Ok(true),
+                };
+            }
+        }
+        Ok(false)
     }
 
-    async fn commit(&self, load: &Load<'_>, writes: &[Write]) -> Result<()> {
-        if self.now() - load.started > STAGING_LIFE {
+    async fn stage(&self, admissions: Vec<Admission<'a>>, done: &mut Ingested) -> Result<Vec<(Admission<'a>, Entry)>> {
+        let with_id = |admission: &Admission| self.entry_id(&self.generations, admission);
+        let readers: Vec<_> = admissions.iter().map(|admission| (&admission.reader, with_id(admission))).collect();
+        let staged = stage(self.context, self.pipeline, &readers, &self.file).await?;
+
+        done.add_notices(admissions.iter().filter_map(|admission| admission.notice).map(str::to_owned));
+        done.add_notices(staged.notices);
+        Ok(admissions.into_iter().zip(staged.entries).collect())
+    }
+
+    fn entry_id(&self, generations: &Generations, admission: &Admission) -> EntryId {
+        let generation = generations.of(&admission.reader.dataset.name).number;
+        EntryId::new(generation, self.arrival.order.unwrap_or(self.started), self.context.clock().random())
+    }
+
+    /// Refuses rows that may be loaded already, under this key or another. Gives each flow's record of the content.
+    async fn check_new(&self, staged: &mut [(Admission<'a>, Entry)]) -> Result<Vec<Option<Write>>> {
+        check_apart(self, staged).await?;
+        let checks = staged.iter_mut().map(async |(admission, entry)| {
+            let has_rows = entry.payload.rows().iter().any(|rows| rows.count() > 0);
+            if has_rows { check_not_moved(self, admission).await } else { Ok(None) }
+        });
+        together(checks).await
+    }
+
+    /// False if a replacement has begun a rebuild, in whose generation any other flows have yet to get the file.
+    async fn record_all(
+        &self,
+        staged: Vec<(Admission<'a>, Entry)>,
+        contents: Vec<Option<Write>>,
+        done: &mut Ingested,
+    ) -> Result<bool> {
+        let mut staged: Vec<_> = staged.into_iter().zip(contents).collect();
+        staged.sort_by_key(|((admission, _), _)| admission.replaces.is_empty());
+        let replaced: Vec<_> = staged.iter().flat_map(|((admission, _), _)| &admission.replaces).collect();
+        if !replaced.is_empty() {
+            done.add_notices(self.check_withdrawal(&replaced).await?);
+        }
+
+        for chunk in staged.chunks(FLOWS_AT_ONCE) {
+            let replacements = || chunk.iter().map(|((admission, _), _)| &admission.replaces);
+            let replaced: Vec<_> = replacements().flatten().collect();
+            if replaced.len() > WITHDRAWN_AT_ONCE {
+                // Each flow's oldest version stays for the last step, so that a repeat finds the same ones to replace.
+                let later: Vec<_> = replacements().flat_map(|receipts| receipts.iter().skip(1).rev()).collect();
+                return self.withdraw(&later).await.map(|()| false);
+            }
+
+            // The earlier versions go in the very step in which this one comes.
+            let withdraw = || Withdrawal::of(self.pipeline, &self.stored_generations, &replaced, self.context.now());
+            let withdrawal = (!replaced.is_empty()).then(withdraw).transpose()?;
+            let generations = withdrawal.as_ref().map_or(&self.generations, |withdrawal| &withdrawal.generations);
+            let mut writes = Vec::new();
+            for ((admission, entry), content) in chunk {
+                writes.extend(
+                    self.records(admission, entry, generations, &done.notices).writes(&self.context.ledger).await?,
+                );
+                writes.extend(content.clone());
+            }
+            writes.extend(withdrawal.iter().flat_map(|withdrawal| withdrawal.writes.clone()));
+            self.commit(&writes).await?;
+
+            let rows = chunk.iter().flat_map(|((_, entry), _)| entry.payload.rows()).map(|rows| rows.count()).max();
+            done.outcome = FileOutcome::Loaded;
+            done.rows = done.rows.max(rows);
+            done.bytes = self.file.info.size;
+            if withdrawal.is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn records<'r>(
+        &self,
+        admission: &'r Admission,
+        entry: &Entry,
+        generations: &Generations,
+        notices: &'r [String],
+    ) -> Records<'r> {
+        let reader = &admission.reader;
+        let generation = generations.of(&reader.dataset.name).number;
+        let is_reset = generation != self.generations.of(&reader.dataset.name).number;
+        let id = if is_reset { self.entry_id(generations, admission) } else { entry.id.clone() };
+        Records {
+            slot: reader.slot(),
+            generation,
+            seen: &admission.seen,
+            entry: Entry { id, ..entry.clone() },
+            succession: admission.succession.clone(),
+            is_latest: admission.is_latest,
+            computed: if reader.flow.runs_in_ingest() {
+                reader.flow.lineage.logic.computed.clone()
+            } else {
+                Default::default()
+            },
+            time: self.started,
+            notices,
+        }
+    }
+
+    /// The first of the writes is a receipt's.
+    async fn commit(&self, writes: &[Write]) -> Result<()> {
+        let ledger = &self.context.ledger;
+        if self.context.now().since(self.started) > STAGING_LIFE {
             return Err(Error::conflict("the staged files are too old"));
         }
         // A refusal may answer the repeat of a write that went through.
-        let ours = self.ledger.write(writes).await?
-            || self.ledger.services.checkpoints.get(&writes[0].key).await? == writes[0].value;
-        if ours { Ok(()) } else { Err(Error::conflict("another run has loaded the file")) }
+        let is_ours =
+            ledger.write(writes).await? || ledger.services.checkpoints.get(&writes[0].key).await? == writes[0].value;
+        if is_ours { Ok(()) } else { Err(Error::conflict("another run has loaded the file")) }
     }
 
-    /// Quarantines a file that has killed three functions.
-    async fn give_up(&self, pipeline: &Pipeline, arrival: &Arrival, attempts: &Stored<Attempt>) -> Result<Ingested> {
-        let Some(file) = self.ledger.services.objects.stat(&arrival.location).await? else {
-            return Ok(Ingested::new(&arrival.location, FileOutcome::Gone));
-        };
-        let error =
-            Error::new("FILE_TOO_DEMANDING", "three tries at this file ended the function, for lack of memory or time")
-                .in_file(&arrival.location)
-                .advise(
-                    "Run `sluice retry` on a machine with more memory. Give the function more for the next such file.",
-                );
-        let generations = self.generations().await?;
-        let record = Quarantine {
-            file,
-            content: None,
-            definition: definition(pipeline, &readers(pipeline, &arrival.location), &generations),
-            flow: None,
-            reason: error.to_string(),
-            time: self.now(),
-            standing: Standing::Quarantined,
-            by_content: false,
-        };
-        let key = self.ledger.quarantine_key(&FileKey::of(&arrival.location), None);
-        match self.ledger.write(&[attempts.replace(None)?, Write::put(key, &record)?]).await? {
-            true => Ok(crate::ingest::quarantine::outcome(&record)),
-            false => Err(Error::outage(format!("another function is loading {}", arrival.location))),
+    /// Refuses to take out these versions if that could change other rows. Gives what the user has accepted.
+    async fn check_withdrawal(&self, receipts: &[&Stored<Receipt>]) -> Result<Vec<String>> {
+        let receipts: Vec<_> = receipts.iter().flat_map(|stored| &stored.value).collect();
+        let risks = Risks::new(self.context, self.pipeline, &receipts)?;
+        let force = self.arrival.retry.is_some_and(|retry| retry.force);
+        let command = format!("sluice retry {} --as replace --force", self.arrival.location);
+        risks.accept(risks.to_other_rows().await?, force, &command).await
+    }
+
+    /// Takes these versions out, in as many steps as they need.
+    async fn withdraw(&self, receipts: &[&Stored<Receipt>]) -> Result<()> {
+        let ledger = &self.context.ledger;
+        let mut generations = self.stored_generations.clone();
+        for chunk in receipts.chunks(WITHDRAWN_AT_ONCE) {
+            let withdrawal = Withdrawal::of(self.pipeline, &generations, chunk, self.context.now())?;
+            if !ledger.write(&withdrawal.writes).await? {
+                return Err(Error::conflict("another run has started a rebuild"));
+            }
+            generations = generations.replaced(Some(withdrawal.generations))?;
+        }
+        Ok(())
+    }
+
+    /// A full refresh that began meanwhile may have listed the sources before this file was there.
+    async fn confirm_generations(&self) -> Result<()> {
+        let now = self.context.generations().await?;
+        let mut tables = self.readers.iter().map(|reader| &reader.dataset.name);
+        match tables.all(|table| now.of(table).number == self.generations.of(table).number) {
+            true => Ok(()),
+            false => Err(Error::conflict("a full refresh has begun")),
         }
     }
+}
+
+fn not_traced() -> Error {
+    let message = "the file has new columns, and the project's Python has asked which columns there are";
+    Error::new("SCHEMA_NOT_TRACED", message)
+        .advise("The file loads once that code has seen them: at the next `sluice run`, or once you deploy again.")
 }

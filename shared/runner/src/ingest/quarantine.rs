@@ -1,29 +1,25 @@
-//! Files that are kept out of the tables, and what the user can learn and do about any file.
+//! Keeps a file out of the tables, and lets it in again once the reason is gone.
 
-use std::collections::BTreeSet;
+use sluice_ledger::{Cause, FileKey, Generations, Quarantine, Standing, Write};
+use sluice_model::{Error, ObjectInfo, Pipeline, Result};
 
-use sluice_ledger::{FileKey, Quarantine, Standing, Write};
-use sluice_model::{Error, Location, Result};
+use crate::ingest::arrival::Load;
+use crate::stage::readers::{Reader, circumstances, definition, readers};
+use crate::state::context::Context;
+use crate::state::report::{FileOutcome, Ingested};
 
-use crate::ingest::load::Load;
-use crate::{Arrival, FileOutcome, Ingested, Report, Runner, together};
+/// The conditions of a file that is sound, but may repeat rows.
+const DOUBTS: [&str; 3] = ["FILE_OVERWRITTEN", "FILE_MOVED", "REBUILD_MAY_LOSE_ROWS"];
 
-/// One version of a file, in one flow if it is loaded.
-#[derive(Clone, Debug)]
-pub struct FileRecord {
-    pub location: Location,
-    pub flow: Option<String>,
-    /// `queued`, `loaded`, `quarantined`, `dismissed` or `unloaded`.
-    pub status: &'static str,
-    pub time: i64,
-    pub rows: Option<u64>,
-    pub notices: Vec<String>,
-    pub reason: Option<String>,
+/// The refusal of a version that may be a correction, or may be new data.
+pub(super) fn overwritten(reader: &Reader, why: &str) -> Error {
+    let error = Error::new("FILE_OVERWRITTEN", format!("another version was loaded under this name, and {why}"))
+        .advise("If it corrects that version, run `sluice retry` with its name and `--as replace`.")
+        .advise("If its rows are new, use `--as append`. The option `onOverwrite` decides for every such file.");
+    reader.flow.blame(error)
 }
 
-pub(crate) fn outcome(record: &Quarantine) -> Ingested {
-    let outcome =
-        if record.standing == Standing::Quarantined { FileOutcome::Quarantined } else { FileOutcome::Ignored };
+pub(super) fn outcome(record: &Quarantine, outcome: FileOutcome) -> Ingested {
     Ingested {
         reason: Some(record.reason.clone()),
         flow: record.flow.clone(),
@@ -31,180 +27,178 @@ pub(crate) fn outcome(record: &Quarantine) -> Ingested {
     }
 }
 
-/// Whether `key` is the location, or its last segments.
-fn is_named(location: &Location, key: Option<&str>) -> bool {
-    let rest = |key: &str| location.as_str().strip_suffix(key.strip_prefix("./").unwrap_or(key));
-    key.is_none_or(|key| rest(key).is_some_and(|rest| rest.is_empty() || rest.ends_with('/')))
-}
-
-/// The one location that `key` names among `known`.
-pub(crate) fn only(known: impl Iterator<Item = Location>, key: &str, what: &str) -> Result<Location> {
-    let named: std::collections::BTreeSet<_> = known.filter(|location| is_named(location, Some(key))).collect();
-    match Vec::from_iter(named).as_slice() {
-        [one] => Ok(one.clone()),
-        [] => {
-            Err(Error::new("FILE_NOT_FOUND", format!("no {what} file is named {key}"))
-                .advise("`sluice files` lists them."))
-        }
-        [a, b, ..] => {
-            Err(Error::new("AMBIGUOUS_FILE", format!("{key} could be {a} or {b}")).advise("Give more of the path."))
-        }
+/// Whether nothing has changed that could let the record's file in.
+pub(super) fn still_stands(
+    record: &Quarantine,
+    context: &Context,
+    pipeline: &Pipeline,
+    readers: &[Reader],
+    generations: &Generations,
+) -> bool {
+    let is_same_definition = || record.definition == definition(pipeline, readers, generations);
+    match (record.standing, &record.cause) {
+        (Standing::Dismissed | Standing::Unloaded, _) | (_, Cause::Unreachable) => true,
+        (Standing::Ignored, Cause::Doubt(met)) => *met == circumstances(readers, generations),
+        (_, Cause::Doubt(met)) => *met == circumstances(readers, generations) && is_same_definition(),
+        // A file that killed the function gets its chance on a machine that has no such limits.
+        (_, Cause::Fault) => (record.content.is_some() || context.deadline.is_some()) && is_same_definition(),
     }
 }
 
-impl Runner {
-    /// The answer for a file whose record keeps it out.
-    pub(crate) async fn standing(&self, load: &Load<'_>) -> Result<Option<Ingested>> {
-        let file = &load.file;
-        for stored in load.records.iter().filter(|_| !load.arrival.insist) {
-            let given_up = |record: &&Quarantine| {
-                let same = record
-                    .content
-                    .as_ref()
-                    .map_or(record.file.stamp == file.info.stamp, |content| *content == file.content);
-                same && record.standing != Standing::Quarantined
-            };
-            let Some(record) = stored.value.as_ref().filter(given_up) else { continue };
-            if record.file.stamp != file.info.stamp {
-                // The same bytes were put again. The new stamp spares each sweep from reading them.
-                self.ledger.swap(stored, Some(&Quarantine { file: file.info.clone(), ..record.clone() })).await?;
+/// Whether a file with the record's bytes was put after the one that the record is about.
+pub(super) fn is_delivered_again(record: &Quarantine, file: &ObjectInfo) -> bool {
+    file.stamp != record.file.stamp || file.modified > record.file.modified
+}
+
+/// Quarantines a file that could not be read to its end.
+pub(super) async fn quarantine_unread(
+    context: &Context,
+    pipeline: &Pipeline,
+    file: ObjectInfo,
+    cause: Cause,
+    error: Error,
+    also: Option<Write>,
+) -> Result<Ingested> {
+    let readers = readers(pipeline, &file.location);
+    let key = context.ledger.quarantine_key(&FileKey::of(&file.location), None);
+    let record = Quarantine {
+        reason: error.in_file(&file.location).to_string(),
+        file,
+        content: None,
+        definition: definition(pipeline, &readers, &context.generations().await?),
+        flow: None,
+        time: context.now(),
+        standing: Standing::Quarantined,
+        cause,
+        by_content: false,
+    };
+
+    let writes: Vec<_> = also.into_iter().chain([Write::put(key, &record)?]).collect();
+    match context.ledger.write(&writes).await? {
+        true => Ok(outcome(&record, FileOutcome::Quarantined)),
+        false => Err(Error::outage(format!("another function is loading {}", record.file.location))),
+    }
+}
+
+impl Load<'_> {
+    /// The answer for a file that the user has dismissed or unloaded.
+    pub async fn given_up(&self) -> Result<Option<Ingested>> {
+        let file = &self.file;
+        for stored in self.records.iter().filter(|_| self.arrival.retry.is_none()) {
+            let Some(record) = &stored.value else { continue };
+            let is_given_up = matches!(record.standing, Standing::Dismissed | Standing::Unloaded);
+            if !is_given_up || !record.is_about(&file.info, &file.content) {
+                continue;
             }
-            return Ok(Some(outcome(record)));
+            if !is_delivered_again(record, &file.info) || !self.is_current().await? {
+                return Ok(Some(outcome(record, FileOutcome::Ignored)));
+            }
+
+            // The new stamp spares each sweep from reading the same bytes.
+            let record = Quarantine { file: file.info.clone(), ..record.clone() };
+            self.context.ledger.swap(stored, Some(&record)).await?;
+            if record.standing == Standing::Dismissed {
+                return Ok(Some(outcome(&record, FileOutcome::Ignored)));
+            }
+            let error = Error::new("FILE_UNLOADED", "the file was unloaded, and has been delivered again")
+                .in_file(&file.info.location)
+                .advise("It stays out. `sluice retry` with its name loads it.");
+            return Ok(Some(Ingested {
+                reason: Some(error.to_string()),
+                ..outcome(&record, FileOutcome::Quarantined)
+            }));
         }
         Ok(None)
     }
 
-    pub(crate) async fn quarantine(&self, load: &Load<'_>, error: Error) -> Result<Ingested> {
-        let error = error.in_file(&load.arrival.location).advise(
-            "The file is quarantined and nothing from it was loaded. Upload a corrected file, or change the flow.",
-        );
-        let record = Quarantine {
-            file: load.file.info.clone(),
-            content: Some(load.file.content.clone()),
-            definition: load.definition.clone(),
-            flow: error.flow().map(str::to_owned),
-            reason: error.to_string(),
-            time: self.now(),
-            standing: Standing::Quarantined,
-            by_content: load.arrival.content.is_some(),
-        };
-        let current = self.ledger.services.objects.stat(&load.arrival.location).await?;
-        if record.by_content || current.is_none_or(|current| current.stamp == record.file.stamp) {
-            let key = self.ledger.quarantine_key(&load.key, load.arrival.content.as_ref());
-            self.ledger.write(&[Write::put(key, &record)?]).await?;
+    fn record(&self, standing: Standing, cause: Cause, reason: String) -> Quarantine {
+        Quarantine {
+            file: self.file.info.clone(),
+            content: Some(self.file.content.clone()),
+            definition: definition(self.pipeline, &self.readers, &self.generations),
+            flow: None,
+            reason,
+            time: self.context.now(),
+            standing,
+            cause,
+            by_content: self.arrival.content.is_some(),
         }
-        Ok(outcome(&record))
     }
 
-    /// Deletes the records that a good file has made untrue.
-    pub(crate) async fn supersede(&self, load: &Load<'_>) -> Result<()> {
-        // A function may have given up on a large file while this one was loading it.
-        let records = match load.arrival.is_large() {
-            true => &self.ledger.quarantined(Some(&load.key)).await?,
-            false => &load.records,
-        };
-        for stored in records {
-            let Some(record) = &stored.value else { continue };
-            let same = record.content.as_ref() == Some(&load.file.content) || record.file.stamp == load.file.info.stamp;
-            let outdated = !same && !record.by_content && load.arrival.content.is_none() && {
-                let current = self.ledger.services.objects.stat(&load.arrival.location).await?;
-                current.is_none_or(|current| current.stamp != record.file.stamp)
-            };
-            if outdated || (same && (record.standing == Standing::Quarantined || load.arrival.insist)) {
-                self.ledger.swap(stored, None).await?;
-            }
+    fn doubt(&self) -> Cause {
+        Cause::Doubt(circumstances(&self.readers, &self.generations))
+    }
+
+    /// A record of the current version is dropped if a later one has come meanwhile.
+    async fn store(&self, record: &Quarantine) -> Result<()> {
+        let ledger = &self.context.ledger;
+        if record.by_content || self.is_current().await? {
+            let key = ledger.quarantine_key(&self.key, record.content.as_ref().filter(|_| record.by_content));
+            ledger.write(&[Write::put(key, record)?]).await?;
         }
         Ok(())
     }
 
-    /// Oldest first. `key` is a location or its last segments.
-    pub async fn files(&self, key: Option<&str>, only_quarantined: bool) -> Result<Vec<FileRecord>> {
-        let mut files = Vec::new();
-        if !only_quarantined {
-            let mut receipts = self.live_receipts(&self.generations().await?).await?;
-            receipts.retain(|receipt| is_named(&receipt.file.location, key));
-            let tables: BTreeSet<_> = receipts.iter().map(|receipt| &receipt.slot.table).collect();
-            let queues = together(tables.into_iter().map(|table| self.ledger.queue(table, None, usize::MAX))).await?;
-            let queued: BTreeSet<_> = queues.into_iter().flatten().map(|entry| entry.id).collect();
-            files.extend(receipts.into_iter().map(|receipt| FileRecord {
-                location: receipt.file.location,
-                flow: Some(receipt.slot.flow),
-                status: if queued.contains(&receipt.entry) { "queued" } else { "loaded" },
-                time: receipt.time,
-                rows: Some(receipt.rows),
-                notices: receipt.notices,
-                reason: None,
-            }));
-        }
-        let records = self.ledger.quarantined(None).await?.into_iter().filter_map(|stored| stored.value);
-        files.extend(records.filter(|record| !only_quarantined || record.standing == Standing::Quarantined).map(
-            |record| {
-                let status = match record.standing {
-                    Standing::Quarantined => "quarantined",
-                    Standing::Dismissed => "dismissed",
-                    Standing::Unloaded => "unloaded",
-                };
-                let (location, reason) = (record.file.location, Some(record.reason));
-                FileRecord {
-                    location,
-                    flow: record.flow,
-                    status,
-                    time: record.time,
-                    rows: None,
-                    notices: Vec::new(),
-                    reason,
-                }
-            },
-        ));
-        files.retain(|file| is_named(&file.location, key));
-        files.sort_by(|a, b| (a.time, &a.location).cmp(&(b.time, &b.location)));
-        Ok(files)
-    }
-
-    /// Reads the quarantined files again, or the one named, even if that was dismissed or unloaded. Then publishes.
-    pub async fn retry(&self, key: Option<&str>) -> Result<Report> {
-        let mut records: Vec<_> =
-            self.ledger.quarantined(None).await?.into_iter().filter_map(|stored| stored.value).collect();
-        let locations = records.iter().map(|record| record.file.location.clone());
-        let named = key.map(|key| only(locations, key, "quarantined, dismissed or unloaded")).transpose()?;
-        records.retain(|record| {
-            named.as_ref().map_or(record.standing == Standing::Quarantined, |named| *named == record.file.location)
+    pub async fn quarantine(&self, error: Error) -> Result<Ingested> {
+        let rejects = self.readers.iter().any(|reader| reader.on_overwrite() == sluice_model::Overwrite::Reject);
+        let is_doubt = DOUBTS.contains(&error.condition()) && !rejects;
+        let error = error.in_file(&self.arrival.location).advise(match is_doubt {
+            true => "The file is quarantined and nothing from it was loaded.",
+            false => {
+                "The file is quarantined and nothing from it was loaded. Upload a corrected file, or change the flow."
+            }
         });
-        let (pipeline, mut report) = (self.engine.pipeline().await?, Report::default());
-        for record in records {
-            let file = self.ingest(&pipeline, &Arrival { insist: true, ..again(&record) }).await?;
-            if file.outcome == FileOutcome::Gone {
-                report.notice(format!("{}: that version is gone. `sluice dismiss` gives it up.", file.location));
-            }
-            report.files.push(file);
-        }
-        self.publish_all(report).await
+
+        let cause = if is_doubt { self.doubt() } else { Cause::Fault };
+        let mut record = self.record(Standing::Quarantined, cause, error.to_string());
+        record.flow = error.flow().map(str::to_owned);
+        // Its rows may be needed, and it can still be read once it is overwritten. So no later version hides it.
+        record.by_content |= is_doubt && self.file.info.version.is_some();
+        self.store(&record).await?;
+
+        // A rebuild has every doubt looked at again, and one that remains is no news.
+        let was_known = self.records.iter().flat_map(|stored| &stored.value).any(|earlier| {
+            earlier.standing == Standing::Quarantined
+                && matches!(earlier.cause, Cause::Doubt(_))
+                && earlier.cause != record.cause
+                && (&earlier.content, &earlier.reason) == (&record.content, &record.reason)
+        });
+        let is_news = !was_known || self.arrival.retry.is_some();
+        Ok(outcome(&record, if is_news { FileOutcome::Quarantined } else { FileOutcome::Ignored }))
     }
 
-    pub async fn dismiss(&self, key: &str) -> Result<Location> {
-        let mut records = self.ledger.quarantined(None).await?;
-        records.retain(|stored| stored.value.as_ref().is_some_and(|record| record.standing == Standing::Quarantined));
-        let locations = records.iter().flat_map(|stored| &stored.value).map(|record| record.file.location.clone());
-        let location = only(locations, key, "quarantined")?;
-        for stored in self.ledger.quarantined(Some(&FileKey::of(&location))).await? {
-            let Some(record) = stored.value.clone().filter(|record| record.standing == Standing::Quarantined) else {
-                continue;
+    /// Lists a version that a flow has passed over, so that it can still be loaded.
+    pub async fn note_ignored(&self) -> Result<()> {
+        let reason = "Another version was loaded under this name, and the source has onOverwrite = ignore. \
+                      `sluice retry` with its name and `--as append` or `--as replace` loads this one.";
+        self.store(&self.record(Standing::Ignored, self.doubt(), reason.to_owned())).await
+    }
+
+    /// Deletes the records that a good file has made untrue.
+    pub async fn supersede(&self) -> Result<()> {
+        let ledger = &self.context.ledger;
+        // A function may have given up on a large file while this one was loading it.
+        let records = match self.arrival.is_large() {
+            true => &ledger.quarantined(Some(&self.key)).await?,
+            false => &self.records,
+        };
+
+        for stored in records {
+            let Some(record) = &stored.value else { continue };
+            let is_same =
+                record.content.as_ref() == Some(&self.file.content) || record.file.stamp == self.file.info.stamp;
+            let is_untrue = if is_same {
+                self.arrival.retry.is_some() || matches!(record.standing, Standing::Quarantined | Standing::Ignored)
+            } else if record.by_content || self.arrival.content.is_some() {
+                false
+            } else {
+                let current = self.context.objects().stat(&self.arrival.location).await?;
+                current.is_none_or(|current| current.stamp != record.file.stamp)
             };
-            if !self.ledger.swap(&stored, Some(&Quarantine { standing: Standing::Dismissed, ..record })).await? {
-                return Err(
-                    Error::conflict(format!("{location} was read again meanwhile")).advise("See `sluice files`.")
-                );
+            if is_untrue {
+                ledger.swap(stored, None).await?;
             }
         }
-        Ok(location)
-    }
-}
-
-/// The file that a record is about.
-pub(crate) fn again(record: &Quarantine) -> Arrival {
-    let arrival = Arrival { size: Some(record.file.size), ..Arrival::new(record.file.location.clone()) };
-    match record.by_content {
-        true => Arrival { version: record.file.version.clone(), content: record.content.clone(), ..arrival },
-        false => arrival,
+        Ok(())
     }
 }

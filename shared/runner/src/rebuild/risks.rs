@@ -1,174 +1,205 @@
-//! What a rebuild that takes one file out could do to the rows of the others.
+//! What a rebuild that takes one file out could do to the rows of the others, and where the file's own could stay.
 
 use std::collections::BTreeSet;
 
 use sluice_ledger::Receipt;
-use sluice_model::{
-    Dataset, DatasetKind, Error, ErrorKind, ExprKind, Feed, Field, Flow, Input, Node, OnViolation, Pipeline, Plan,
-    Result, Step, TableName, find_field,
-};
-use sluice_tables::{Cursor, Table};
+use sluice_model::{Dataset, DatasetKind, Error, Feed, Flow, Input, Pipeline, Result, TableName};
+use sluice_tables::Table;
 
-use crate::rebuild::full_refresh::with_downstream;
-use crate::state::progress::{FlowProgress, Progress, Stream, streams, versions};
-use crate::{Runner, list_source};
+use crate::rebuild::with_downstream;
+use crate::state::context::{Context, together};
+use crate::state::edits::{Edit, fields_lacking};
+use crate::state::listing::list_source;
+use crate::state::progress::{FlowProgress, Progress, Stream, file_versions, gained, streams};
+use crate::state::receipts::all_live;
 
-impl Runner {
-    /// Refuses a rebuild that could lose other rows, unless it is forced. Gives notices of what else it does and leaves.
-    pub(crate) async fn check_withdrawal(
-        &self,
-        pipeline: &Pipeline,
-        receipts: &[&Receipt],
-        force: bool,
-    ) -> Result<Vec<String>> {
-        let rebuilt = with_downstream(pipeline, receipts.iter().map(|receipt| receipt.slot.table.clone()).collect())?;
-        let (mut notices, generations) = (Vec::new(), self.generations().await?);
+pub(crate) struct Risks<'a> {
+    context: &'a Context,
+    pipeline: &'a Pipeline,
+    /// The versions whose rows go.
+    withdrawn: &'a [&'a Receipt],
+    rebuilt: Vec<&'a Dataset>,
+    /// Those, and the views that read them.
+    changing: BTreeSet<&'a TableName>,
+}
+
+impl<'a> Risks<'a> {
+    pub fn new(context: &'a Context, pipeline: &'a Pipeline, withdrawn: &'a [&'a Receipt]) -> Result<Self> {
+        let rebuilt = with_downstream(pipeline, withdrawn.iter().map(|receipt| receipt.slot.table.clone()).collect())?;
         let mut changing: BTreeSet<_> = rebuilt.iter().map(|dataset| &dataset.name).collect();
         for view in pipeline.datasets.iter().filter(|dataset| dataset.kind == DatasetKind::MaterializedView) {
             if view.upstream().any(|(name, _)| changing.contains(name)) {
                 changing.insert(&view.name);
             }
         }
-        for dataset in &rebuilt {
-            let (name, table) =
-                (pipeline.short_name(&dataset.name), self.tables(dataset.kind).load(&dataset.name).await?);
-            let Some(table) = table else { continue };
+        Ok(Self { context, pipeline, withdrawn, rebuilt, changing })
+    }
+
+    /// Refuses for the first of the `risks`, unless `force` makes notices of them. `command` is the one that forces.
+    pub async fn accept(&self, risks: Vec<String>, force: bool, command: &str) -> Result<Vec<String>> {
+        match risks.first().filter(|_| !force) {
+            None => Ok(risks),
+            Some(risk) => {
+                self.context.confirm_plan(self.pipeline).await?;
+                Err(Error::new("REBUILD_MAY_LOSE_ROWS", risk)
+                    .advise(format!("No table was changed. To accept that, run `{command}`.")))
+            }
+        }
+    }
+
+    /// The ways in which the rebuild may not give the other files' rows as they are.
+    pub async fn to_other_rows(&self) -> Result<Vec<String>> {
+        let generations = self.context.generations().await?;
+        let mut others = all_live(&self.context.ledger, &generations).await?;
+        others.retain(|other| !self.withdrawn.iter().any(|withdrawn| withdrawn.entry == other.entry));
+
+        let mut risks = Vec::new();
+        for dataset in &self.rebuilt {
+            let Some(table) = self.context.load_table(dataset).await? else { continue };
             let Some(progress) = Progress::of(&table)? else { continue };
             // Its rows are about to be replaced in any case.
             if progress.generation < generations.of(&dataset.name).number {
                 continue;
             }
             // A rebuild would let a refused edit through.
-            self.continued(&progress, &table, pipeline, dataset).await?;
-            for why in self.risks(dataset, &table, progress, &changing).await? {
-                let message = format!("rebuilding {name} could lose other rows or values: {why}");
-                if !force {
-                    self.confirm_plan(pipeline).await?;
-                    return Err(Error::new("REBUILD_MAY_LOSE_ROWS", message).advise(
-                        "Nothing was changed. To accept that, take the file out with `sluice unload --force`.",
-                    ));
-                }
-                notices.push(message);
-            }
-            if dataset.flows.iter().any(|flow| flow.reads_clock && runs_again(flow)) {
-                notices.push(format!("{name} is computed again with the time of this run"));
-            }
-        }
-        let is_rebuilt = |name: &TableName| rebuilt.iter().any(|dataset| dataset.name == *name);
-        for (dataset, flow) in pipeline.flows().filter(|(dataset, _)| !is_rebuilt(&dataset.name)) {
-            let keeps = |input: &&Input| match input {
-                Input::Files(source) => {
-                    !source.streaming && receipts.iter().any(|receipt| source.reads(&receipt.file.location))
-                }
-                Input::Table { name, .. } => dataset.kind != DatasetKind::MaterializedView && is_rebuilt(name),
-            };
-            if flow.plan.scans().iter().any(keeps) {
-                let name = pipeline.short_name(&dataset.name);
-                notices.push(format!(
-                    "{name} may keep rows of the file, because its flow {} does not read them as a stream",
-                    flow.name
-                ));
-            }
-        }
-        Ok(notices)
-    }
+            Edit { pipeline: self.pipeline, dataset, table: &table, progress: &progress }.check(self.context).await?;
 
-    /// The ways in which today's definition and inputs may not give the table's rows again.
-    async fn risks(
-        &self,
-        dataset: &Dataset,
-        table: &Table,
-        progress: Progress,
-        changing: &BTreeSet<&TableName>,
-    ) -> Result<Vec<String>> {
-        let mut risks = Vec::new();
-        for (name, last) in progress.flows {
-            let why = match dataset.flows.iter().find(|flow| flow.name == name) {
-                None => Some("is no longer defined".to_owned()),
-                Some(_) if last.done => Some("ran once, on what may have changed since".to_owned()),
-                Some(flow) if runs_again(flow) && filters_by_chance(&flow.plan) => {
-                    Some("chooses rows by the clock or at random".to_owned())
-                }
-                Some(flow) => self.lost_input(flow, &last, changing).await?,
-            };
-            risks.extend(why.map(|why| format!("its flow {name} {why}")));
+            let mut causes = self.of_table(dataset, &table, &progress).await?;
+            causes.extend(self.of_staged_rows(dataset, &progress, &others).await?);
+            let name = self.pipeline.short_name(&dataset.name);
+            risks.extend(
+                causes.iter().map(|cause| format!("rebuilding {name} could lose or change other rows: {cause}")),
+            );
         }
-        let retired =
-            retired(&table.layout().columns, &dataset.columns).filter(|_| dataset.flows.iter().any(runs_again));
-        risks.extend(retired.map(|column| format!("its column `{column}` is no longer defined")));
         Ok(risks)
     }
 
-    async fn lost_input(
-        &self,
-        flow: &Flow,
-        last: &FlowProgress,
-        changing: &BTreeSet<&TableName>,
-    ) -> Result<Option<String>> {
+    async fn of_table(&self, dataset: &Dataset, table: &Table, progress: &Progress) -> Result<Vec<String>> {
+        let mut causes = Vec::new();
+        let by_others = progress.outside_changes(table);
+        if by_others.added || by_others.removed {
+            causes.push("another engine has added or deleted rows".to_owned());
+        }
+        if dataset.flows.iter().any(|flow| !flow.runs_in_ingest()) {
+            let retired = fields_lacking(&table.layout().columns, &dataset.columns);
+            causes.extend(retired.first().map(|column| format!("its column `{column}` is no longer defined")));
+        }
+
+        for (name, last) in &progress.flows {
+            let cause = match dataset.flow(name) {
+                None => Some("is no longer defined".to_owned()),
+                Some(_) if last.done => Some("ran once, on what may have changed since".to_owned()),
+                Some(flow) => match self.lost_input(flow, last).await? {
+                    // The rows that ingest made are kept as they are.
+                    None if !flow.runs_in_ingest() => unrepeatable(flow, last).map(str::to_owned),
+                    lost => lost,
+                },
+            };
+            causes.extend(cause.map(|cause| format!("its flow {name} {cause}")));
+        }
+        Ok(causes)
+    }
+
+    async fn lost_input(&self, flow: &Flow, last: &FlowProgress) -> Result<Option<String>> {
         for stream in &last.ever_read() - &streams(flow) {
             if let Stream::Table(name) = stream {
                 return Ok(Some(format!("no longer reads {name}")));
             }
         }
+
+        let tables = &self.context.tables;
         let mut files = Vec::new();
         for input in flow.plan.scans().into_iter().filter(|input| !input.streaming()) {
             match input {
-                Input::Files(source) => {
-                    files.push(Feed::Files(list_source(&*self.ledger.services.objects, source).await?));
-                }
+                Input::Files(source) => files.push(Feed::Files(list_source(self.context.objects(), source).await?)),
                 Input::Table { name, .. } => {
                     let Some(first) = last.joined.get(&name.to_string()) else { continue };
-                    let gained = match self.tables.load(name).await? {
-                        Some(table) => self.gained(&table, first).await?,
+                    let gained = match tables.load(name).await? {
+                        Some(table) => gained(tables, &table, first).await?,
                         None => None,
                     };
-                    if gained != Some(0) || changing.contains(name) {
+                    if gained != Some(0) || self.changing.contains(name) {
                         return Ok(Some(format!("joins {name}, which would not be as it was")));
                     }
                 }
             }
         }
-        let changed = last.files.as_ref().zip(versions(&files)).is_some_and(|(first, now)| *first != now);
-        Ok(changed.then(|| "joins files that have changed since".to_owned()))
+        let has_changed = last.files.as_ref().zip(file_versions(&files)).is_some_and(|(first, now)| *first != now);
+        Ok(has_changed.then(|| "joins files that have changed since".to_owned()))
     }
 
-    /// How many rows a table has gained. None if it has changed in another way.
-    pub(crate) async fn gained(&self, table: &Table, since: &Cursor) -> Result<Option<u64>> {
-        match self.tables.appended(table, Some(since)).await {
-            Err(error) if error.kind() == ErrorKind::Invalid => Ok(None),
-            rows => rows.map(|rows| Some(rows.count())),
+    /// Another engine's clean-up may have deleted a file's staged rows. It is then read again, which must give the same.
+    async fn of_staged_rows(
+        &self,
+        dataset: &Dataset,
+        progress: &Progress,
+        others: &[Receipt],
+    ) -> Result<Option<String>> {
+        let check = async |receipt: &Receipt| {
+            let payload = self.context.ledger.open(receipt.payload.clone()).await?;
+            if self.context.all_exist(&payload.locations()).await? {
+                return Ok(None);
+            }
+
+            let location = &receipt.file.location;
+            let gone = format!("the staged rows of {location} are gone, and");
+            let flow = dataset.flow(&receipt.slot.flow).zip(progress.flows.get(&receipt.slot.flow));
+            if let Some(cause) = flow.and_then(|(flow, last)| unrepeatable(flow, last)) {
+                return Ok(Some(format!("{gone} its flow {} {cause}", receipt.slot.flow)));
+            }
+            Ok((!self.can_be_read(receipt).await?).then(|| format!("{gone} it cannot be read again")))
+        };
+        let own = others.iter().filter(|receipt| receipt.slot.table == dataset.name);
+        Ok(together(own.map(check)).await?.into_iter().flatten().next())
+    }
+
+    async fn can_be_read(&self, receipt: &Receipt) -> Result<bool> {
+        let objects = self.context.objects();
+        let current = objects.stat(&receipt.file.location).await?;
+        if let Some(current) = current.filter(|current| current.stamp == receipt.file.stamp) {
+            return Ok(!current.archived);
         }
+        match objects.fetch(&receipt.file.location, receipt.file.version.as_deref()).await {
+            Err(error) if error.kind() == sluice_model::ErrorKind::Invalid => Ok(false),
+            file => Ok(file?.is_some_and(|file| file.content == receipt.content)),
+        }
+    }
+
+    /// The datasets that would keep the withdrawn rows. `is_in_source` tells whether a batch read still finds them.
+    pub async fn of_remaining_rows(&self, is_in_source: bool) -> Result<Vec<String>> {
+        let mut risks = Vec::new();
+        let is_rebuilt = |dataset: &Dataset| self.rebuilt.iter().any(|rebuilt| rebuilt.name == dataset.name);
+        for (dataset, flow) in self.pipeline.flows().filter(|(dataset, _)| !is_rebuilt(dataset)) {
+            let is_view = dataset.kind == DatasetKind::MaterializedView;
+            let cause = flow.plan.scans().into_iter().find_map(|input| match input {
+                Input::Files(source) if !source.streaming && (is_in_source || !is_view) => {
+                    let file = self.withdrawn.iter().find(|receipt| source.reads(&receipt.file.location))?;
+                    let remedy = if is_view { ". Delete the file first" } else { "" };
+                    Some(format!("reads {} itself{remedy}", file.file.location))
+                }
+                Input::Table { name, .. } if !is_view && self.changing.contains(name) => {
+                    Some(format!("has read {} whole", self.pipeline.short_name(name)))
+                }
+                _ => None,
+            });
+
+            let Some(cause) = cause else { continue };
+            if is_view || self.context.load_table(dataset).await?.is_some_and(|table| table.row_count() > 0) {
+                let name = self.pipeline.short_name(&dataset.name);
+                risks.push(format!("{name} may keep rows of the file, because its flow {} {cause}", flow.name));
+            }
+        }
+        Ok(risks)
     }
 }
 
-/// Whether a rebuild runs the flow. The rows that ingest made are kept as they are.
-fn runs_again(flow: &Flow) -> bool {
-    !flow.is_row_wise() || flow.plan.scans().iter().any(|input| matches!(input, Input::Table { .. }))
-}
-
-/// The first of the `stored` columns or struct fields that is not `defined`.
-fn retired(stored: &[Field], defined: &[Field]) -> Option<String> {
-    stored.iter().find_map(|column| match find_field(defined, &column.name) {
-        None => Some(column.name.clone()),
-        Some(at) => {
-            retired(&column.ty.children(), &defined[at].ty.children()).map(|field| format!("{}.{field}", column.name))
-        }
-    })
-}
-
-/// Whether a condition calls a function of no arguments, which is the clock or a random value.
-fn filters_by_chance(plan: &Plan) -> bool {
-    let mut conditions = Vec::new();
-    plan.visit(&mut |plan| match &plan.node {
-        Node::Steps(steps) => {
-            conditions.extend(steps.iter().filter(|step| matches!(step, Step::Keep(_))).map(Step::expr))
-        }
-        Node::Expect(rules) => {
-            conditions
-                .extend(rules.iter().filter(|rule| rule.on_violation != OnViolation::Keep).map(|rule| &rule.holds));
-        }
-        Node::Join { condition, .. } => conditions.push(condition),
-        _ => {}
-    });
-    conditions.iter().any(|expr| expr.any(&|kind| matches!(kind, ExprKind::Call(_, args) if args.is_empty())))
+/// Why the flow would not make the same rows of the same input again.
+fn unrepeatable(flow: &Flow, last: &FlowProgress) -> Option<&'static str> {
+    if flow.lineage.is_volatile {
+        Some("takes values from the clock or at random")
+    } else if last.is_edited_by(flow) {
+        Some("was edited after it had made rows")
+    } else {
+        None
+    }
 }

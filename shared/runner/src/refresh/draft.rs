@@ -1,16 +1,35 @@
 //! The next version of a table, from its layout to its commit.
 
-use sluice_model::{Dataset, DatasetKind, Field, Layout, Location, Result, Target};
+use std::sync::Arc;
+
+use sluice_ledger::Generation;
+use sluice_model::{
+    DataFile, Dataset, DatasetKind, Feed, Field, Flow, Input, Layout, Location, Plan, Result, Rows, RunJob, TableName,
+    Target,
+};
 use sluice_tables::{Change, Data, Description, Table};
 
 use crate::refresh::pass::Pass;
-use crate::stage::readers::check_overlap;
+use crate::stage::steps::check_overlap;
 use crate::state::progress::{Progress, Published};
-use crate::{Outcome, Update};
+use crate::state::report::{Outcome, Update};
+
+/// So many of the files that a table's last rows came from are kept with it.
+const RECENT_FILES: usize = 5;
+
+/// Whether a commit builds on the table's rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    Continue,
+    /// The table starts again, with no history, in this generation.
+    Rebuild(Generation),
+}
 
 /// The next version of a table, before it has rows.
-pub(crate) struct Draft<'a> {
+pub(super) struct Draft<'a> {
+    pass: &'a Pass<'a>,
     pub dataset: &'a Dataset,
+    pub mode: Mode,
     pub base: Option<Table>,
     /// What `base` records.
     pub before: Option<Progress>,
@@ -22,82 +41,172 @@ pub(crate) struct Draft<'a> {
     last_field_id: i32,
 }
 
-impl Pass<'_> {
-    /// `restart` is the generation in which the table starts again with no history.
-    pub async fn draft<'d>(&self, dataset: &'d Dataset, columns: &[Field], restart: Option<u64>) -> Result<Draft<'d>> {
-        let base = self.table(&dataset.name)?;
-        let before = base.as_ref().map(|table| Progress::of_own(table, self.pipeline)).transpose()?;
-        let fresh = Progress::new(dataset, restart.unwrap_or(0), self.started);
-        let progress = match before.clone() {
-            Some(before) if restart.is_some() => Progress { created: before.created, ..fresh },
-            before => before.unwrap_or(fresh),
+impl<'a> Draft<'a> {
+    pub async fn new(pass: &'a Pass<'a>, dataset: &'a Dataset, columns: &[Field], mode: Mode) -> Result<Self> {
+        let base = pass.table(&dataset.name)?;
+        let before = base.as_ref().map(|table| Progress::of_own(table, pass.pipeline)).transpose()?;
+        let progress = match (before.clone(), mode) {
+            (Some(before), Mode::Continue) => before,
+            (None, Mode::Continue) => Progress::new(dataset, Generation::FIRST, pass.started),
+            (before, Mode::Rebuild(generation)) => {
+                let created = before.map_or(pass.started, |before| before.created);
+                Progress { created, ..Progress::new(dataset, generation, pass.started) }
+            }
         };
+
         let (folder, earlier, mut last_field_id) = match &base {
             Some(table) => (table.folder(), table.layout().clone(), table.last_field_id()),
-            None => (self.runner.folder(&dataset.name, dataset.kind).await?, Layout::default(), 0),
+            None => (pass.context.folder(dataset).await?, Layout::default(), 0),
         };
-        check_overlap(self.pipeline, &folder)?;
+        check_overlap(pass.pipeline, &folder)?;
         let layout = Layout::numbered(columns, &earlier, &mut last_field_id)
             .arranged(&dataset.partition_by, &dataset.cluster_by);
-        let update = Update::new(self.pipeline.short_name(&dataset.name), dataset.kind, Outcome::Unchanged);
-        let target = Target { layout, folder: folder.join("data") };
-        Ok(Draft { dataset, base, before, progress, published: None, target, update, folder, last_field_id })
+
+        Ok(Self {
+            pass,
+            dataset,
+            mode,
+            base,
+            before,
+            progress,
+            published: None,
+            target: Target { layout, folder: folder.join("data") },
+            update: Update::new(pass.pipeline.short_name(&dataset.name), dataset.kind, Outcome::Unchanged),
+            folder,
+            last_field_id,
+        })
     }
 
-    /// Commits the draft, unless it changes nothing.
-    pub async fn commit(&self, mut draft: Draft<'_>, data: Data) -> Result<Update> {
-        let dataset = draft.dataset;
+    /// The table, unless its rows are about to be replaced.
+    pub fn continued(&self) -> Option<&Table> {
+        self.base.as_ref().filter(|_| self.mode == Mode::Continue)
+    }
+
+    /// Notes the files of the rows that the commit brings.
+    pub fn came_from(&mut self, mut files: Vec<Location>) {
+        files.truncate(RECENT_FILES);
+        self.progress.recent = files;
+        self.progress.recent_after = self.base.as_ref().map_or(0, |base| base.cursor().appended);
+    }
+
+    pub fn job(&self, flow: &Flow, plan: Arc<Plan>, feeds: Vec<(Input, Feed)>, state: Vec<Rows>) -> RunJob {
+        RunJob {
+            flow: flow.clone(),
+            plan,
+            columns: self.dataset.columns.clone(),
+            feeds,
+            target: self.target.clone(),
+            rejected: None,
+            state,
+            current: Rows::default(),
+            state_folder: self.pass.context.state_folder(&self.dataset.name),
+            moment: self.pass.moment(),
+        }
+    }
+
+    /// Files that were never in the table join it as they are if their layout agrees, and are written again if not.
+    pub async fn adopt(&self, mut staged: Vec<Rows>) -> Result<Vec<DataFile>> {
+        staged.retain(|rows| !rows.files.is_empty());
+        match staged.iter().all(|rows| rows.layout.agrees_with(&self.target.layout)) {
+            true => Ok(staged.into_iter().flat_map(|rows| rows.files).collect()),
+            false => self.rewrite(staged).await,
+        }
+    }
+
+    /// Gives the same rows, in the same order, in new files.
+    pub async fn rewrite(&self, rows: Vec<Rows>) -> Result<Vec<DataFile>> {
+        Ok(self.pass.context.engine.rewrite(rows, self.target.clone(), self.pass.moment()).await?.files)
+    }
+
+    /// Swaps the catalog's pointer, unless the draft changes nothing.
+    pub async fn commit(mut self, data: Data) -> Result<Update> {
+        let Self { pass, dataset, .. } = self;
         let description = Description {
             comment: dataset.comment.clone(),
             column_comments: dataset.column_comments.clone(),
             properties: dataset.properties.clone(),
         };
-        let same = |table: &Table| *table.layout() == draft.target.layout && table.describes(&description);
-        let same_rows = matches!(data, Data::Unchanged) && draft.published.is_none();
-        if same_rows && draft.before.as_ref() == Some(&draft.progress) && draft.base.as_ref().is_some_and(same) {
-            return Ok(draft.update);
+        let is_same = matches!(data, Data::Unchanged)
+            && self.published.is_none()
+            && self.before.as_ref().is_some_and(|before| before.says_the_same_as(&self.progress))
+            && self
+                .base
+                .as_ref()
+                .is_some_and(|base| *base.layout() == self.target.layout && base.describes(&description));
+        // Only the rebuild of a table that files feed can have added a path again.
+        let needs_repair = self.progress.generation > Generation::FIRST
+            && dataset.file_streams().next().is_some()
+            && self.base.as_ref().is_some_and(Table::awaits_repair);
+        if is_same && !needs_repair {
+            return Ok(self.update);
         }
-        if !matches!(data, Data::Compact { .. }) {
-            draft.progress.updated = self.runner.now();
+
+        if !is_same && !matches!(data, Data::Compact { .. }) {
+            self.progress.updated = pass.context.now();
+        }
+        if dataset.kind != DatasetKind::MaterializedView {
+            self.count_rows(&data).await?;
         }
         let change = Change {
-            folder: draft.folder,
-            layout: draft.target.layout,
-            last_field_id: draft.last_field_id,
+            set: self.progress.properties(pass.pipeline, self.published.as_ref())?,
+            keep_after: self.keep_after()?,
+            folder: self.folder,
+            layout: self.target.layout,
+            last_field_id: self.last_field_id,
             description,
-            set: draft.progress.properties(self.pipeline, draft.published.as_ref())?,
             data,
-            keep_after: self.keep_after(dataset)?,
         };
-        let table = self.runner.tables(dataset.kind).commit(&dataset.name, draft.base.as_ref(), change).await?;
-        self.tables.borrow_mut().insert(dataset.name.clone(), Ok(Some(table)));
-        Ok(Update { outcome: Outcome::Updated, ..draft.update })
+
+        let table = pass.context.tables_of(dataset.kind).commit(&dataset.name, self.base.as_ref(), change).await?;
+        pass.tables.borrow_mut().insert(dataset.name.clone(), Ok(Some(table)));
+        Ok(Update { outcome: if is_same { Outcome::Unchanged } else { Outcome::Updated }, ..self.update })
+    }
+
+    /// Notes the rows that the commit leaves, by which the next can tell what other engines have done meanwhile.
+    async fn count_rows(&mut self, data: &Data) -> Result<()> {
+        let total = |files: &[DataFile]| files.iter().map(|file| file.rows).sum::<u64>();
+        let before = self.continued().map_or(0, Table::row_count);
+        let rows = match (data, self.continued()) {
+            (Data::Overwrite(added), _) => total(added),
+            (Data::Append(added), _) => before + total(added),
+            (Data::Rewrite { removed, added }, Some(table)) => {
+                let mut files = self.pass.context.tables_of(self.dataset.kind).rows(table).await?.files;
+                files.retain(|file| !removed.contains(&file.location));
+                total(&files) + total(added)
+            }
+            _ => before,
+        };
+
+        if let Some(table) = self.continued() {
+            self.progress.by_others = self.progress.outside_changes(table);
+        }
+        self.progress.rows = Some(rows);
+        Ok(())
     }
 
     /// The first snapshot that a stream still needs.
-    fn keep_after(&self, dataset: &Dataset) -> Result<Option<i64>> {
-        let mut needed: Vec<i64> =
-            self.exported(dataset)?.value.iter().map(|position| position.cursor.sequence).collect();
-        for (name, table) in self.tables.borrow().iter() {
-            let reads =
-                |other: &Dataset| other.upstream().any(|(upstream, streaming)| streaming && *upstream == dataset.name);
-            if !self.pipeline.dataset(name).is_none_or(reads) {
-                continue;
-            }
-            match table.clone().and_then(|table| table.as_ref().map_or(Ok(None), Progress::of)) {
-                Ok(Some(progress)) if progress.kind != DatasetKind::MaterializedView => {
-                    let defined = |flow: &&String| {
-                        self.pipeline.dataset(name).is_none_or(|d| d.flows.iter().any(|f| f.name == **flow))
-                    };
-                    let positions =
-                        progress.flows.keys().filter(defined).filter_map(|flow| progress.position(flow, &dataset.name));
-                    needed.extend(positions.map(|position| position.cursor.sequence));
-                }
-                Ok(_) => {}
-                // Nobody knows how far it has read.
-                Err(_) => needed.push(0),
-            }
+    fn keep_after(&self) -> Result<Option<i64>> {
+        let exported = self.pass.exported(&self.dataset.name)?.value;
+        let mut needed: Vec<i64> = exported.iter().map(|exported| exported.position.cursor.sequence).collect();
+        for (name, table) in self.pass.tables.borrow().iter() {
+            needed.extend(self.needed_by(name, table));
         }
         Ok(needed.into_iter().min())
+    }
+
+    fn needed_by(&self, name: &TableName, table: &Result<Option<Table>>) -> Option<i64> {
+        let own = &self.dataset.name;
+        let reader = self.pass.pipeline.dataset(name);
+        if reader.is_some_and(|reader| !reader.upstream().any(|(upstream, streaming)| streaming && upstream == own)) {
+            return None;
+        }
+        let Ok(progress) = table.clone().and_then(|table| table.as_ref().map_or(Ok(None), Progress::of)) else {
+            // Nobody knows how far it has read.
+            return Some(0);
+        };
+
+        let progress = progress.filter(|progress| progress.kind != DatasetKind::MaterializedView)?;
+        let flows = progress.flows.keys().filter(|flow| reader.is_none_or(|reader| reader.flow(flow).is_some()));
+        flows.filter_map(|flow| progress.position(flow, own)).map(|position| position.cursor.sequence).min()
     }
 }

@@ -1,11 +1,20 @@
-//! Brings the tables up to date.
+//! Publishes what ingest has staged, and brings every dataset up to date. Only this part commits to tables.
+//!
+//! [`schedule`] gives each dataset its turn in a [`pass`]. A turn is [`stream`]'s or [`view`]'s, and ends in the commit
+//! of a [`draft`].
 
-pub(crate) mod blame;
-pub(crate) mod compaction;
-pub(crate) mod draft;
 pub(crate) mod pass;
-pub(crate) mod publish;
-pub(crate) mod selection;
+
+mod blame;
+pub(crate) mod compaction;
+mod draft;
+mod flow;
+mod handover;
+pub(crate) mod joins;
+mod queue;
 pub(crate) mod sinks;
-pub(crate) mod stream;
-pub(crate) mod view;
+
+mod stream;
+mod view;
+
+pub(crate) mod schedule;

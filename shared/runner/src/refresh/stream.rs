@@ -1,316 +1,264 @@
-//! Brings a streaming table up to date: its queue's entries, and what its flows make of the new rows upstream.
+//! Publishes to a streaming table: its queue's entries, and what its flows make of the new rows upstream.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use sluice_ledger::{Entry, Payload, SECOND};
-use sluice_model::{
-    DataFile, Dataset, DatasetKind, Error, ErrorKind, Feed, Flow, Input, Location, Produced, Result, Rows, RunJob,
-};
-use sluice_tables::Data;
+use sluice_ledger::{Entry, Generation, Payload};
+use sluice_model::{Dataset, DatasetKind, Error, ErrorKind, Field, Flow, Result, TableName};
+use sluice_tables::{Data, Table};
 
-use crate::refresh::blame::blame;
-use crate::refresh::draft::Draft;
-use crate::refresh::pass::{Outcomes, Pass};
-use crate::refresh::publish::Settlement;
-use crate::stage::readers::source_key;
-use crate::state::progress::{FlowProgress, Position, Progress, Published, streams, versions};
-use crate::state::report::count;
-use crate::{Outcome, Update, together};
+use crate::refresh::blame::Suspects;
+use crate::refresh::draft::{Draft, Mode};
+use crate::refresh::flow::{Advance, Changes, FlowRun, is_finished};
+use crate::refresh::pass::{Outcomes, Pass, Settlement};
+use crate::refresh::queue::Queue;
+use crate::refresh::sinks::Export;
+use crate::state::edits::{Edit, fields_lacking};
+use crate::state::progress::{Position, Progress, Published};
+use crate::state::report::{Outcome, Update, add_counts};
 
-/// Once its entry is settled nothing protects a cached file from clean-up, which waits an hour.
-const CACHE_LIFE: i64 = 1_800 * SECOND;
-
-/// The files that the flows have added to the table and taken from it so far.
-#[derive(Default)]
-struct Changes {
-    added: Vec<DataFile>,
-    removed: Vec<Location>,
+/// One turn of a streaming table or a sink.
+pub(super) struct StreamRefresh<'a> {
+    pass: &'a Pass<'a>,
+    dataset: &'a Dataset,
+    queue: Queue<'a>,
+    table: Option<Table>,
+    /// What the table records, of whichever generation.
+    before: Option<Progress>,
+    mode: Mode,
 }
 
-impl Pass<'_> {
-    pub async fn refresh_stream(&self, dataset: &Dataset, outcomes: &Outcomes<'_>) -> Result<Update> {
-        let (name, generation) = (self.pipeline.short_name(&dataset.name), self.generations.of(&dataset.name));
-        let base = self.table(&dataset.name)?;
-        let before = base.as_ref().map(|table| Progress::of_own(table, self.pipeline)).transpose()?;
-        let reached = before.as_ref().map_or(0, |before| before.generation);
-        if reached > generation.number {
-            return Err(self.mismatch(dataset, false));
-        }
-        let rebuilds = reached < generation.number;
-        let kept = before.as_ref().filter(|_| !rebuilds);
-        let has_run = |flow: &&Flow| kept.and_then(|of| of.flows.get(&flow.name)).is_some_and(|of| of.done);
-        let to_run = dataset.flows.iter().filter(|flow| !has_run(flow));
-        if (rebuilds && generation.listing.is_some()) || self.reads_too_early(to_run, outcomes)? {
-            return Ok(Update::new(name, dataset.kind, Outcome::Waiting));
-        }
-        let (mut columns, published) = match base.as_ref().zip(kept) {
-            Some((table, before)) => {
-                (self.runner.continued(before, table, self.pipeline, dataset).await?, Published::of(table)?)
-            }
-            None => (dataset.columns.clone(), Published::default()),
-        };
-        let marker = self.catch_up(dataset, generation.number, &published).await?;
-        let queued = dataset.file_streams().next().is_some() || published.ordinal > 0;
-        let mut entries =
-            if queued { self.take(dataset, generation.number, before.as_ref(), rebuilds).await? } else { Vec::new() };
-        let intact = together(entries.iter().map(|entry| self.is_intact(entry))).await?;
-        for (entry, intact) in entries.iter_mut().zip(intact) {
-            self.fit(dataset, entry, intact, &mut columns).await?;
-        }
+/// What the flows of one turn have done.
+#[derive(Default)]
+struct Work {
+    changes: Changes,
+    /// Whether a flow waits for a table that it joins.
+    waits: bool,
+}
 
-        let mut draft = self.draft(dataset, &columns, rebuilds.then_some(generation.number)).await?;
-        let mut changes = Changes::default();
-        let finished = entries
-            .iter()
-            .filter_map(|entry| if let Payload::Rows(rows) = &entry.payload { Some(rows.clone()) } else { None });
-        changes.added = self.adopt(finished.collect(), &draft).await?;
-        for flow in &dataset.flows {
-            let is_raw = |entry: &Entry| entry.flow == flow.name && matches!(entry.payload, Payload::Source(_));
-            let raw: Vec<_> = entries.iter().filter(|entry| is_raw(entry)).collect();
-            let own = raw.iter().map(|entry| entry.file.location.clone());
-            let suspects = self.suspects(flow, &draft.progress).map(|upstream| own.chain(upstream).collect::<Vec<_>>());
-            match self.advance(flow, &raw, rebuilds, &mut draft, &mut changes).await {
-                Ok(true) => draft.came_from(suspects.unwrap_or_default()),
-                Ok(false) => {}
-                Err(error) if rebuilds || error.kind() != ErrorKind::Invalid => {
-                    return Err(blame(flow, error, suspects));
-                }
-                // The other flows go on, and this one keeps its entries and its positions.
-                Err(error) => {
-                    draft.update.error =
-                        Error::all(draft.update.error.take().into_iter().chain([blame(flow, error, suspects)])).err();
-                    entries.retain(|entry| !is_raw(entry));
-                }
-            }
+impl<'a> StreamRefresh<'a> {
+    /// The steps of publishing. Up to the commit, none of them changes what a reader sees.
+    pub async fn run(pass: &'a Pass<'a>, dataset: &'a Dataset, outcomes: &Outcomes<'_>) -> Result<Update> {
+        let refresh = Self::load(pass, dataset)?;
+        if refresh.must_wait(outcomes).await? {
+            return Ok(refresh.waiting());
+        }
+        let mut columns = refresh.check_definition().await?;
+
+        let published = refresh.continued().map(|(table, _)| Published::of(table)).transpose()?.unwrap_or_default();
+        let marker = refresh.queue.settle_last(&published).await?;
+        let mut entries = refresh.take_entries(&published, &mut columns).await?;
+
+        let mut draft = Draft::new(pass, dataset, &columns, refresh.mode).await?;
+        let work = refresh.run_flows(&mut entries, &mut draft).await?;
+        if work.waits && refresh.mode != Mode::Continue {
+            return Ok(refresh.waiting());
         }
 
         let ids: Vec<_> = entries.iter().map(|entry| entry.id.clone()).collect();
         let ordinal = published.ordinal + u64::from(!ids.is_empty());
-        if rebuilds || !ids.is_empty() {
-            draft.published =
-                Some(Published { ordinal, ids: self.runner.ledger.hold(&dataset.name, ids.clone()).await? });
+        let began = if let Mode::Rebuild(generation) = refresh.mode { Some(generation) } else { None };
+        if began.is_some() || !ids.is_empty() {
+            let ids = pass.context.ledger.hold(&dataset.name, ids.clone()).await?;
+            draft.published = Some(Published { ordinal, ids });
         }
-        let data = describe(&mut draft, &entries, changes, rebuilds);
-        let update = self.commit(draft, data).await?;
-        let began = rebuilds.then_some(generation.number);
-        self.settlements.borrow_mut().push(Settlement { table: dataset.name.clone(), marker, ordinal, ids, began });
-        {
-            let mut report = self.report.borrow_mut();
-            let dropped = entries.iter().filter(|_| !rebuilds).map(|entry| entry.file.modified);
-            report.oldest_drop = dropped.chain(report.oldest_drop).min();
-        }
-        self.derived.borrow_mut().extend(entries.into_iter().flat_map(|entry| entry.derived));
-        self.export(dataset).await.map(|()| update)
+        let data = describe(&mut draft, &entries, work.changes);
+        let update = draft.commit(data).await?;
+
+        pass.settlements.borrow_mut().push(Settlement { table: dataset.name.clone(), marker, ordinal, ids, began });
+        refresh.pass_on(entries).await?;
+        Ok(if work.waits { Update { outcome: Outcome::Waiting, ..update } } else { update })
     }
 
-    /// Whether one of the flows would keep for good the rows that a rebuild is about to replace.
-    fn reads_too_early<'f>(&self, flows: impl Iterator<Item = &'f Flow>, outcomes: &Outcomes) -> Result<bool> {
-        for input in flows.flat_map(|flow| flow.plan.scans()) {
-            let Input::Table { name, .. } = input else { continue };
-            if outcomes.get(name) == Some(&Outcome::Waiting) {
+    fn load(pass: &'a Pass<'a>, dataset: &'a Dataset) -> Result<Self> {
+        let generation = pass.generations.of(&dataset.name).number;
+        let queue = Queue { pass, dataset, generation };
+        let table = pass.table(&dataset.name)?;
+        let before = table.as_ref().map(|table| Progress::of_own(table, pass.pipeline)).transpose()?;
+
+        let mode = match before.as_ref().map_or(Generation::FIRST, |before| before.generation).cmp(&generation) {
+            std::cmp::Ordering::Less => Mode::Rebuild(generation),
+            std::cmp::Ordering::Equal => Mode::Continue,
+            std::cmp::Ordering::Greater => return Err(queue.checkpoints_lost()),
+        };
+        Ok(Self { pass, dataset, queue, table, before, mode })
+    }
+
+    /// The table and its progress, unless it starts anew.
+    fn continued(&self) -> Option<(&Table, &Progress)> {
+        self.table.as_ref().zip(self.before.as_ref()).filter(|_| self.mode == Mode::Continue)
+    }
+
+    fn waiting(&self) -> Update {
+        Update::new(self.pass.pipeline.short_name(&self.dataset.name), self.dataset.kind, Outcome::Waiting)
+    }
+
+    /// Whether its own rebuild still lacks files, or it would keep for good the rows that another is about to replace.
+    async fn must_wait(&self, outcomes: &Outcomes<'_>) -> Result<bool> {
+        if self.mode != Mode::Continue && self.pass.generations.of(&self.dataset.name).reload.is_some() {
+            return Ok(true);
+        }
+
+        let has_run = |flow: &Flow| {
+            self.continued().and_then(|(_, progress)| progress.flows.get(&flow.name)).is_some_and(|last| last.done)
+        };
+        let inputs =
+            self.dataset.flows.iter().filter(|flow| !has_run(flow)).flat_map(Flow::tables).map(|(name, _)| name);
+        let owner = self.pass.pipeline.giver_of(self.dataset).map(|owner| &owner.name);
+        for name in inputs.chain(owner) {
+            if outcomes.get(name) == Some(&Outcome::Waiting) || self.awaits_rebuild(name)? {
                 return Ok(true);
             }
-            // A table that the pipeline no longer streams into will never be rebuilt.
-            if self.pipeline.dataset(name).is_some_and(|upstream| upstream.kind == DatasetKind::StreamingTable) {
-                let position = self.table(name)?.as_ref().map(Position::of).transpose()?;
-                if position.map_or(0, |position| position.generation) < self.generations.of(name).number {
-                    return Ok(true);
-                }
+        }
+        self.lists_kept_rows().await
+    }
+
+    fn awaits_rebuild(&self, name: &TableName) -> Result<bool> {
+        let generation = self.pass.generations.of(name).number;
+        // A table that the pipeline no longer streams into will never be rebuilt.
+        let is_stream = self.pass.pipeline.dataset(name).is_some_and(|own| own.kind == DatasetKind::StreamingTable);
+        if !is_stream || generation == Generation::FIRST {
+            return Ok(false);
+        }
+        let position = self.pass.table(name)?.as_ref().map(Position::of).transpose()?;
+        Ok(position.is_none_or(|position| position.generation < generation))
+    }
+
+    /// Whether it is a table of rejected rows for a new rule, which the table that has the rows has refused.
+    async fn lists_kept_rows(&self) -> Result<bool> {
+        let Some(owner) = &self.dataset.rejects_of else { return Ok(false) };
+        let pipeline = self.pass.pipeline;
+        // The rule of a view holds for whatever reads the view.
+        let may_drop = |dataset: &&Dataset| dataset.name == *owner || pipeline.dataset(owner).is_none();
+        for dataset in pipeline.datasets.iter().filter(may_drop) {
+            let table = self.pass.table(&dataset.name).ok().flatten();
+            if let Some((table, progress)) = table.zip(self.pass.progress(&dataset.name))
+                && (Edit { pipeline, dataset, table: &table, progress: &progress })
+                    .starts_dropping(self.pass.context)
+                    .await?
+            {
+                return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// Staged files join the table as they are if their layout agrees, and are written again if not.
-    async fn adopt(&self, mut staged: Vec<Rows>, draft: &Draft<'_>) -> Result<Vec<DataFile>> {
-        staged.retain(|rows| !rows.files.is_empty());
-        match staged.iter().all(|rows| rows.layout.agrees_with(&draft.target.layout)) {
-            true => Ok(staged.into_iter().flat_map(|rows| rows.files).collect()),
-            false => Ok(self.runner.engine.rewrite(staged, draft.target.clone(), self.runner.moment()).await?.files),
+    /// The table's next columns. Refuses an edit that needs a full refresh.
+    async fn check_definition(&self) -> Result<Vec<Field>> {
+        if let Some(export) = Export::of(self.pass, self.dataset) {
+            export.check_not_renamed().await?;
         }
+        let Some((table, progress)) = self.continued() else { return Ok(self.dataset.columns.clone()) };
+
+        let edit = Edit { pipeline: self.pass.pipeline, dataset: self.dataset, table, progress };
+        let columns = edit.check(self.pass.context).await;
+        // A plan from before a file changed the stream's columns looks like an edit.
+        if columns.is_err() && self.pass.pipeline.datasets.iter().any(Dataset::evolves) {
+            self.pass.context.confirm_plan(self.pass.pipeline).await?;
+        }
+        columns
     }
 
-    /// Runs the flow on what is new to it, and tells whether anything was. After an error the draft is as it was.
-    async fn advance(
-        &self,
-        flow: &Flow,
-        raw: &[&Entry],
-        rebuilds: bool,
-        draft: &mut Draft<'_>,
-        changes: &mut Changes,
-    ) -> Result<bool> {
-        let mut progress = draft.progress.flows.get(&flow.name).cloned().unwrap_or_default();
-        progress.left = &progress.ever_read() - &streams(flow);
-        (progress.fingerprint, progress.streams) = (flow.fingerprint.clone(), streams(flow));
-        let (mut feeds, mut moved, mut is_new) =
-            (Vec::new(), BTreeMap::new(), !raw.is_empty() || (flow.once && !progress.done));
-        for input in flow.plan.scans().into_iter().filter(|input| input.streaming()) {
-            let rows = match input {
-                Input::Files(source) => staged_rows(raw, &source_key(flow, source)),
-                Input::Table { name, .. } => {
-                    let position = progress.positions.get(&name.to_string());
-                    let Some(table) = self.input(name, position).await? else { continue };
-                    let now = Position::of(&table)?;
-                    if position == Some(&now) {
-                        continue;
-                    } else if position.is_some_and(|position| position.generation != now.generation) {
-                        return Err(Error::new(
-                            "STREAM_SOURCE_CHANGED",
-                            format!("{name} was rebuilt, and this table was not"),
-                        )
-                        .advise(format!("Rebuild it with `sluice run --full-refresh {}`.", draft.update.name)));
-                    }
-                    let rows = self.runner.tables.appended(&table, position.map(|position| &position.cursor)).await?;
-                    if !rows.files.is_empty() || position.is_none() {
-                        moved.insert(name.to_string(), now);
-                    }
-                    is_new |= !rows.files.is_empty();
-                    vec![rows]
+    async fn take_entries(&self, published: &Published, columns: &mut Vec<Field>) -> Result<Vec<Entry>> {
+        let has_queue = self.dataset.file_streams().next().is_some() || published.ordinal > 0;
+        if has_queue { self.queue.take(self.before.as_ref(), self.mode, columns).await } else { Ok(Vec::new()) }
+    }
+
+    /// Leaves in `entries` those whose rows are among the changes.
+    async fn run_flows(&self, entries: &mut Vec<Entry>, draft: &mut Draft<'_>) -> Result<Work> {
+        let mut work = Work::default();
+        work.changes.added = adopt_finished(entries, draft).await?;
+
+        for flow in &self.dataset.flows {
+            let run = FlowRun {
+                pass: self.pass,
+                flow,
+                entries: entries.iter().filter(|one| one.flow == flow.name).collect(),
+            };
+            let own_files =
+                run.entries.iter().filter(|entry| !is_finished(entry)).map(|entry| entry.file.location.clone());
+            let suspects = Suspects::of(self.pass, flow, &draft.progress, own_files.collect());
+
+            match run.advance(draft, &mut work.changes).await {
+                Ok(Advance::Idle) => continue,
+                Ok(Advance::Ran) => {
+                    draft.came_from(suspects.files());
+                    continue;
                 }
-            };
-            feeds.push((input.clone(), Feed::Rows(rows)));
-        }
-        if is_new {
-            let state = match &draft.progress.merge {
-                Some((_, state)) => state.clone(),
-                None => progress.state.clone(),
-            };
-            let produced = match self.cached(flow, &feeds, draft).await? {
-                Some(produced) => produced,
-                None => {
-                    feeds.extend(self.lookups(flow, &mut progress).await?);
-                    let job = self.job(draft, flow, flow.plan.clone(), feeds, state);
-                    let current = self.current(draft, changes, rebuilds).await?;
-                    self.runner.engine.run(RunJob { current, ..job }).await?
+                Ok(Advance::Waits(awaited)) => {
+                    work.waits = true;
+                    self.pass.notice(format!("{} waits for {}", draft.update.name, awaited.join("; and for ")));
                 }
-            };
-            progress.remembers = flow.remembers();
-            match &mut draft.progress.merge {
-                Some((_, state)) => *state = produced.state,
-                None => progress.state = produced.state,
-            }
-            for location in produced.removed {
-                match changes.added.iter().position(|file| file.location == location) {
-                    Some(at) => drop(changes.added.remove(at)),
-                    None => changes.removed.push(location),
+                Err(error) if self.mode != Mode::Continue || error.kind() != ErrorKind::Invalid => {
+                    return Err(suspects.blame(flow, error));
+                }
+                Err(error) => {
+                    let errors = draft.update.error.take().into_iter().chain([suspects.blame(flow, error)]);
+                    draft.update.error = Error::all(errors).err();
                 }
             }
-            changes.added.extend(produced.rows.files);
-            count(&mut draft.update.violations, &produced.violations);
-            produced.notices.into_iter().for_each(|notice| self.report.borrow_mut().notice(notice));
+            // The other flows go on, and this one keeps its entries and its positions.
+            entries.retain(|entry| entry.flow != flow.name || is_finished(entry));
         }
-        progress.done = flow.once;
-        progress.positions.extend(moved);
-        draft.progress.flows.insert(flow.name.clone(), progress);
-        Ok(is_new)
+        Ok(work)
     }
 
-    /// What ingest made of exactly these files, if it ran this very flow on them.
-    async fn cached(&self, flow: &Flow, feeds: &[(Input, Feed)], draft: &Draft<'_>) -> Result<Option<Produced>> {
-        let [(Input::Table { .. }, Feed::Rows(rows))] = feeds else { return Ok(None) };
-        let mut missing: BTreeSet<_> = rows.iter().flat_map(Rows::locations).collect();
-        let (mut staged, mut violations) = (Vec::new(), BTreeMap::new());
-        for derived in self.derived.borrow().iter() {
-            let same = derived.table == draft.dataset.name
-                && derived.flow == flow.name
-                && derived.fingerprint == flow.fingerprint;
-            if same && derived.input.iter().all(|file| missing.contains(file)) {
-                derived.input.iter().for_each(|file| _ = missing.remove(file));
-                staged.push(derived.rows.clone());
-                count(&mut violations, &derived.violations);
-            }
+    /// Leaves what the rest of the pass needs of a commit, and copies a sink's new rows to its folder.
+    async fn pass_on(&self, entries: Vec<Entry>) -> Result<()> {
+        if self.mode == Mode::Continue {
+            let mut report = self.pass.report.borrow_mut();
+            report.oldest_drop = entries.iter().map(|entry| entry.file.modified).chain(report.oldest_drop).min();
         }
-        if !missing.is_empty() || self.runner.now() - self.started > CACHE_LIFE {
-            return Ok(None);
-        }
-        let rows = Rows { layout: draft.target.layout.clone(), files: self.adopt(staged, draft).await? };
-        Ok(Some(Produced { rows, violations, ..Produced::default() }))
-    }
-
-    /// The files that a merge applies to.
-    async fn current(&self, draft: &Draft<'_>, changes: &Changes, rebuilds: bool) -> Result<Rows> {
-        let mut files = match draft.base.as_ref().filter(|_| !rebuilds && draft.progress.merge.is_some()) {
-            Some(table) => self.runner.tables.rows_with_stats(table).await?.files,
-            None => Vec::new(),
-        };
-        files.retain(|file| !changes.removed.contains(&file.location));
-        files.extend(changes.added.iter().filter(|_| draft.progress.merge.is_some()).cloned());
-        Ok(Rows { layout: draft.target.layout.clone(), files })
-    }
-
-    /// Everything that the flow's other inputs hold now.
-    async fn lookups(&self, flow: &Flow, progress: &mut FlowProgress) -> Result<Vec<(Input, Feed)>> {
-        let mut feeds = Vec::new();
-        for input in flow.plan.scans().into_iter().filter(|input| !input.streaming()) {
-            let feed = match input {
-                Input::Files(source) => self.listing(source).await?,
-                Input::Table { name, .. } => {
-                    let table = self.input(name, None).await?;
-                    let ran = table.as_ref().map(Progress::of).transpose()?.flatten().map(|of| !of.flows.is_empty());
-                    let Some(table) = table.filter(|_| ran == Some(true) || self.pipeline.dataset(name).is_none())
-                    else {
-                        // The stream's rows are joined only once, so they would be lost.
-                        let name = self.pipeline.short_name(name);
-                        return Err(Error::new("TABLE_OR_VIEW_NOT_FOUND", format!("{name} has yet to be computed"))
-                            .advise(format!("Add it to --refresh, or run `sluice run --full-refresh {name}` first.")));
-                    };
-                    progress.joined.entry(name.to_string()).or_insert_with(|| table.cursor());
-                    self.rows(Some(&table)).await?
-                }
-            };
-            feeds.push((input.clone(), feed));
-        }
-        progress.files = progress.files.take().or_else(|| versions(feeds.iter().map(|(_, feed)| feed)));
-        Ok(feeds)
-    }
-
-    pub fn job(
-        &self,
-        draft: &Draft,
-        flow: &Flow,
-        plan: std::sync::Arc<sluice_model::Plan>,
-        feeds: Vec<(Input, Feed)>,
-        state: Vec<Rows>,
-    ) -> RunJob {
-        RunJob {
-            flow: flow.clone(),
-            plan,
-            columns: draft.dataset.columns.clone(),
-            feeds,
-            target: draft.target.clone(),
-            state,
-            current: Rows::default(),
-            state_folder: self.runner.state_folder(&draft.dataset.name),
-            moment: self.runner.moment(),
+        self.pass.derived.borrow_mut().extend(entries.into_iter().flat_map(|entry| entry.derived));
+        match Export::of(self.pass, self.dataset) {
+            Some(export) => export.run().await,
+            None => Ok(()),
         }
     }
 }
 
-fn staged_rows(entries: &[&Entry], source: &sluice_model::Digest) -> Vec<Rows> {
-    let sources = entries.iter().flat_map(|entry| match &entry.payload {
-        Payload::Source(sources) => sources.as_slice(),
-        Payload::Rows(_) => &[],
-    });
-    sources.filter(|(key, _)| key == source).map(|(_, rows)| rows.clone()).collect()
+/// The files for the rows that ingest has finished.
+async fn adopt_finished(entries: &[Entry], draft: &Draft<'_>) -> Result<Vec<sluice_model::DataFile>> {
+    let mut staged = Vec::new();
+    let mut are_fresh = true;
+    for entry in entries {
+        if let Payload::Rows(rows) = &entry.payload {
+            staged.push(rows.clone());
+            are_fresh &= entry.is_fresh;
+        }
+    }
+    // A table that was never rebuilt has never had the files of an entry that is still queued.
+    if are_fresh || draft.progress.generation == Generation::FIRST {
+        draft.adopt(staged).await
+    } else {
+        draft.rewrite(staged).await
+    }
 }
 
 /// Notes in the draft what the commit brings, and gives its change to the table's files.
-fn describe(draft: &mut Draft, entries: &[Entry], changes: Changes, rebuilds: bool) -> Data {
+fn describe(draft: &mut Draft, entries: &[Entry], Changes { added, removed }: Changes) -> Data {
     if !entries.is_empty() {
         draft.came_from(entries.iter().rev().map(|entry| entry.file.location.clone()).collect());
     }
-    let (update, progress) = (&mut draft.update, &mut draft.progress);
-    entries.iter().for_each(|entry| count(&mut update.violations, &entry.violations));
-    count(&mut progress.violations, &update.violations);
+    draft.progress.retired = Some(fields_lacking(&draft.target.layout.columns, &draft.dataset.columns));
+
+    let Draft { update, progress, mode, .. } = draft;
+    for entry in entries {
+        add_counts(&mut update.violations, &entry.violations);
+    }
+    add_counts(&mut progress.violations, &update.violations);
     update.files = entries.iter().map(|entry| (&entry.file.location, &entry.content)).collect::<BTreeSet<_>>().len();
-    let Changes { added, removed } = changes;
-    let (rows, touched) = (added.iter().map(|file| file.rows).sum(), !added.is_empty() || !removed.is_empty());
-    let replaced = if rebuilds { Some("rebuilt") } else { (progress.merge.is_some() && touched).then_some("merged") };
-    (update.added, update.how) = (replaced.is_none().then_some(rows), replaced.map(str::to_owned));
-    match (rebuilds, touched, removed.is_empty()) {
-        (true, ..) => Data::Overwrite(added),
-        (_, false, _) => Data::Unchanged,
-        (_, _, true) => Data::Append(added),
-        _ => Data::Rewrite { removed, added },
+
+    let is_touched = !added.is_empty() || !removed.is_empty();
+    update.how = match mode {
+        Mode::Rebuild(_) => Some("rebuilt".to_owned()),
+        Mode::Continue => (progress.merge.is_some() && is_touched).then(|| "merged".to_owned()),
+    };
+    update.added = update.how.is_none().then(|| added.iter().map(|file| file.rows).sum());
+
+    match mode {
+        Mode::Rebuild(_) => Data::Overwrite(added),
+        Mode::Continue if !is_touched => Data::Unchanged,
+        Mode::Continue if removed.is_empty() => Data::Append(added),
+        Mode::Continue => Data::Rewrite { removed, added },
     }
 }

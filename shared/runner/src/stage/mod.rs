@@ -1,3 +1,4 @@
-//! Turns one source file into staged Parquet files.
+//! Turns one source file into staged Parquet files, in one pass, for all the flows that read it.
 
 pub(crate) mod readers;
+pub(crate) mod steps;

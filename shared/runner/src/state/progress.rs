@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use sluice_ledger::{EntryId, Held, decode, encode};
+use sluice_ledger::{EntryId, Generation, Held, decode, encode};
 use sluice_model::{
-    Dataset, DatasetKind, Digest, Error, Feed, Flow, Input, Location, Pipeline, Result, Rows, TableName,
+    Dataset, DatasetKind, Digest, Error, ErrorKind, Feed, Flow, Input, Location, Logic, Pipeline, Result, Rows,
+    TableName, Timestamp,
 };
-use sluice_tables::{Cursor, Table};
+use sluice_tables::{Cursor, Table, Tables};
 
 const OWNER: &str = "sluice.pipeline";
 const STATE: &str = "sluice.state";
@@ -17,9 +18,9 @@ const PUBLISHED: &str = "sluice.published";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Progress {
     pub kind: DatasetKind,
-    pub generation: u64,
-    pub created: i64,
-    pub updated: i64,
+    pub generation: Generation,
+    pub created: Timestamp,
+    pub updated: Timestamp,
     pub flows: BTreeMap<String, FlowProgress>,
     /// For a table of AUTO CDC flows, how they merge and what they remember.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -33,6 +34,21 @@ pub(crate) struct Progress {
     /// How many rows had been appended before those.
     #[serde(default)]
     pub recent_after: u64,
+    /// The table's columns and struct fields that the definition no longer has. None until a commit has noted them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retired: Option<BTreeSet<String>>,
+    /// The rows that this commit left in the table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<u64>,
+    /// What other engines did to its rows between sluice's commits, in this generation.
+    #[serde(default)]
+    pub by_others: OutsideChanges,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OutsideChanges {
+    pub added: bool,
+    pub removed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,6 +78,33 @@ pub(crate) struct FlowProgress {
     /// Whether a flow that runs once has run.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub done: bool,
+    /// For a stream, what made its last rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logic: Option<Logic>,
+    /// Whether some of its earlier rows were made otherwise.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub edited: bool,
+    /// For a stream, the time up to which the files of the tables that it joins are known to be loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub joins_checked: Option<Timestamp>,
+    /// For a flow with [`Flow::rejects`], the dropped rows on their way to their table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handover: Option<Handover>,
+    /// For a flow of a table of rejected rows, the last run of that handover which it has taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub taken: Option<u64>,
+}
+
+/// Commits the rows that a flow dropped together with those that it kept, so that both come from one evaluation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Handover {
+    /// Whether the table of rejected rows leaves the evaluation to this flow.
+    pub is_active: bool,
+    /// The number of the last run that was handed over, and the positions that it ended at.
+    pub run: u64,
+    pub positions: BTreeMap<String, Position>,
+    /// By run, for those that dropped rows and were not known to be taken.
+    pub rows: BTreeMap<u64, Vec<Rows>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -73,8 +116,17 @@ pub(crate) enum Stream {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Position {
-    pub generation: u64,
+    pub generation: Generation,
     pub cursor: Cursor,
+}
+
+/// The checkpoint of how far a sink's rows have been copied, and where to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Exported {
+    #[serde(flatten)]
+    pub position: Position,
+    #[serde(default)]
+    pub folder: Option<Location>,
 }
 
 /// The queue entries of the table's last commit that had any.
@@ -103,7 +155,8 @@ impl Published {
 
 impl Position {
     pub fn of(table: &Table) -> Result<Self> {
-        Ok(Self { generation: Progress::of(table)?.map_or(0, |progress| progress.generation), cursor: table.cursor() })
+        let generation = Progress::of(table)?.map(|progress| progress.generation).unwrap_or_default();
+        Ok(Self { generation, cursor: table.cursor() })
     }
 }
 
@@ -129,10 +182,19 @@ impl FlowProgress {
     pub fn ever_read(&self) -> BTreeSet<Stream> {
         &self.streams | &self.left
     }
+
+    /// Whether `flow` would make other rows than those that the table got from this flow.
+    pub fn is_edited_by(&self, flow: &Flow) -> bool {
+        let differs = match &self.logic {
+            Some(logic) => !flow.lineage.logic.repeats(logic),
+            None => self.fingerprint != flow.fingerprint,
+        };
+        self.edited || differs
+    }
 }
 
 /// See [`FlowProgress::files`]. None if there is no source of files.
-pub(crate) fn versions<'a>(feeds: impl IntoIterator<Item = &'a Feed>) -> Option<Digest> {
+pub(crate) fn file_versions<'a>(feeds: impl IntoIterator<Item = &'a Feed>) -> Option<Digest> {
     let sources = feeds.into_iter().filter_map(|feed| if let Feed::Files(files) = feed { Some(files) } else { None });
     let sources: Vec<_> = sources.collect();
     let files: Vec<_> = sources.iter().copied().flatten().map(|file| (&file.location, &file.stamp)).collect();
@@ -140,19 +202,20 @@ pub(crate) fn versions<'a>(feeds: impl IntoIterator<Item = &'a Feed>) -> Option<
 }
 
 impl Progress {
-    pub fn new(dataset: &Dataset, generation: u64, now: i64) -> Self {
-        let (flows, violations, recent) = Default::default();
-        let merge = merge_digest(dataset).map(|digest| (digest, Vec::new()));
+    pub fn new(dataset: &Dataset, generation: Generation, now: Timestamp) -> Self {
         Self {
             kind: dataset.kind,
             generation,
             created: now,
             updated: now,
-            flows,
-            merge,
-            violations,
-            recent,
+            flows: BTreeMap::new(),
+            merge: merge_digest(dataset).map(|digest| (digest, Vec::new())),
+            violations: BTreeMap::new(),
+            recent: Vec::new(),
             recent_after: 0,
+            retired: None,
+            rows: None,
+            by_others: OutsideChanges::default(),
         }
     }
 
@@ -181,9 +244,62 @@ impl Progress {
         self.flows.get(flow)?.positions.get(&upstream.to_string())
     }
 
-    pub fn state_files(&self) -> Vec<Location> {
-        let state =
-            self.flows.values().flat_map(|flow| &flow.state).chain(self.merge.iter().flat_map(|(_, state)| state));
-        state.flat_map(Rows::locations).collect()
+    /// Whether a commit that changes no rows can be left out. What format 1 did not record is no reason for one, since
+    /// the next commit finds it just as well.
+    pub fn says_the_same_as(&self, next: &Self) -> bool {
+        let mut next = next.clone();
+        next.retired = next.retired.filter(|retired| self.retired.is_some() || !retired.is_empty());
+        for (name, flow) in &mut next.flows {
+            if self.flows.get(name).is_some_and(|before| before.logic.is_none()) {
+                flow.logic = None;
+            }
+        }
+        *self == next
     }
+
+    /// With what they have done since the last commit, to the table that this progress is of.
+    pub fn outside_changes(&self, table: &Table) -> OutsideChanges {
+        let left = self.rows.unwrap_or(table.row_count());
+        OutsideChanges {
+            added: self.by_others.added || table.row_count() > left,
+            removed: self.by_others.removed || table.row_count() < left,
+        }
+    }
+
+    /// The files that it names, which are not the table's own.
+    pub fn files(&self) -> Vec<Location> {
+        let merge = self.merge.iter().flat_map(|(_, state)| state);
+        let state = self.flows.values().flat_map(|flow| &flow.state);
+        let handovers = self.flows.values().filter_map(|flow| flow.handover.as_ref());
+        let rejected = handovers.flat_map(|handover| handover.rows.values().flatten());
+        merge.chain(state).chain(rejected).flat_map(Rows::locations).collect()
+    }
+}
+
+/// How many rows a table has gained. None if it has changed in another way.
+pub(crate) async fn gained(tables: &Tables, table: &Table, since: &Cursor) -> Result<Option<u64>> {
+    match tables.appended(table, Some(since)).await {
+        Err(error) if error.kind() == ErrorKind::Invalid => Ok(None),
+        rows => rows.map(|rows| Some(rows.count())),
+    }
+}
+
+/// The rows that the tables upstream have gained since the dataset read them.
+pub(crate) fn rows_behind(
+    dataset: &Dataset,
+    progress: Option<&Progress>,
+    table: &dyn Fn(&TableName) -> Option<Table>,
+) -> u64 {
+    let mut behind = 0;
+    for flow in &dataset.flows {
+        for (name, streaming) in flow.tables() {
+            let follows = streaming || dataset.kind == DatasetKind::MaterializedView;
+            let Some(now) = table(name).filter(|_| follows).map(|table| table.cursor()) else { continue };
+            behind += match progress.and_then(|progress| progress.position(&flow.name, name)) {
+                Some(position) => now.appended.saturating_sub(position.cursor.appended),
+                None => now.rows,
+            };
+        }
+    }
+    behind
 }

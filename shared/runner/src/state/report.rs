@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use sluice_model::{DatasetKind, Error, Location};
+use sluice_model::{DatasetKind, Error, Location, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -30,6 +30,19 @@ pub struct Ingested {
 }
 
 impl Ingested {
+    /// Whether the file's rows are in its tables, or in their queues.
+    pub(crate) fn is_loaded(&self) -> bool {
+        matches!(self.outcome, FileOutcome::Loaded | FileOutcome::Duplicate)
+    }
+
+    pub(crate) fn add_notices(&mut self, notices: impl IntoIterator<Item = String>) {
+        for notice in notices {
+            if !self.notices.contains(&notice) {
+                self.notices.push(notice);
+            }
+        }
+    }
+
     pub fn new(location: &Location, outcome: FileOutcome) -> Self {
         Self {
             location: location.clone(),
@@ -48,7 +61,8 @@ impl Ingested {
 pub enum Outcome {
     Updated,
     Unchanged,
-    /// Its turn comes later: a rebuild is still loading files, or the function is out of time.
+    /// Its turn comes later: a rebuild is still loading files, a table that it joins is not ready, or the function is
+    /// out of time.
     Waiting,
     Failed,
     /// A dataset that it reads has failed.
@@ -83,13 +97,15 @@ impl Update {
             self.outcome = later.outcome;
         }
         self.added = self.added.zip(later.added).map(|(before, more)| before + more);
-        (self.rows, self.files, self.error) = (later.rows, self.files + later.files, later.error);
+        self.rows = later.rows;
+        self.files += later.files;
+        self.error = later.error;
         self.how = later.how.or(self.how.take());
-        count(&mut self.violations, &later.violations);
+        add_counts(&mut self.violations, &later.violations);
     }
 }
 
-pub(crate) fn count(totals: &mut BTreeMap<String, u64>, more: &BTreeMap<String, u64>) {
+pub(crate) fn add_counts(totals: &mut BTreeMap<String, u64>, more: &BTreeMap<String, u64>) {
     more.iter().for_each(|(rule, rows)| *totals.entry(rule.clone()).or_default() += rows);
 }
 
@@ -108,7 +124,7 @@ pub struct Report {
     /// Whether that includes part of the listing.
     pub more_to_list: bool,
     /// When the oldest file that was published had been dropped.
-    pub oldest_drop: Option<i64>,
+    pub oldest_drop: Option<Timestamp>,
     /// Whether a rebuild has moved on.
     pub(crate) carried: bool,
 }
@@ -144,7 +160,7 @@ impl Report {
 }
 
 /// The first few, for a message.
-pub(crate) fn some(names: &BTreeSet<String>) -> String {
+pub(crate) fn first_few(names: &BTreeSet<String>) -> String {
     let first = names.iter().take(5).cloned().collect::<Vec<_>>().join(", ");
     if names.len() > 5 { format!("{first} and {} more", names.len() - 5) } else { first }
 }

@@ -25,8 +25,9 @@ use super::written::{Maps, describe, writable};
 use super::{dictionary, stats};
 use crate::array::Batch;
 use crate::array::column::{Builder, Cells, downcast, dtype, fault, to_array};
-use crate::io::writer::FILE_BYTES;
 
+/// The size at which a file is closed. It is held in memory until then.
+pub const FILE_BYTES: usize = 48 << 20;
 /// A full file, with the row group that takes it past its limit.
 const LIKELY_BYTES: usize = FILE_BYTES + FILE_BYTES / 6;
 

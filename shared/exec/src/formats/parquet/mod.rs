@@ -12,4 +12,4 @@ mod tests;
 mod written;
 
 pub use decode::{Decoder, schema};
-pub use encode::Encoder;
+pub use encode::{Encoder, FILE_BYTES};

@@ -4,7 +4,7 @@ use polars_arrow::array::{Array, Utf8ViewArray};
 use sluice_model::{ColumnStats, Value};
 
 use crate::array::column::Cells;
-use crate::array::prefix::lead;
+use crate::array::prefix::first_bytes;
 
 /// How many characters or bytes of a bound are kept.
 const BOUND_LENGTH: usize = 16;
@@ -47,7 +47,7 @@ fn text_extremes(texts: &Utf8ViewArray) -> Option<(Value, Value)> {
     let valid = texts.validity().filter(|valid| valid.unset_bits() > 0);
     let views = texts.views().iter().enumerate().filter(|(row, _)| valid.is_none_or(|valid| valid.get_bit(*row)));
     let mut starts = views.map(|(row, view)| {
-        (if view.is_inline() { view.as_u128() >> 32 } else { lead(texts.value(row)) }.swap_bytes(), row)
+        (if view.is_inline() { view.as_u128() >> 32 } else { first_bytes(texts.value(row)) }.swap_bytes(), row)
     });
     let below = |a: (u128, usize), b: (u128, usize)| a.0 < b.0 || (a.0 == b.0 && texts.value(a.1) < texts.value(b.1));
     let first = starts.next()?;

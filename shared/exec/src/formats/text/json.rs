@@ -9,7 +9,7 @@ use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use sluice_builtins::json::{Converter, Json, read_time};
 use sluice_builtins::{Env, decimals, parse_double, parse_integer};
-use sluice_model::{Drift, Error, Field, FileSource, ReadOptions, Result, Type, Value};
+use sluice_model::{Drift, Error, Field, FileSource, ReadOptions, Result, Type, Value, find_field};
 
 use super::decode::Input;
 use super::documents::{Document, Documents};
@@ -184,7 +184,7 @@ impl Typing<'_> {
 }
 
 /// Everything but the text, which a record borrows.
-struct Table {
+struct RowBuilder {
     names: Names,
     spans: Vec<Range<usize>>,
     rows: Rows,
@@ -192,7 +192,7 @@ struct Table {
     env: Rc<Env>,
 }
 
-impl Table {
+impl RowBuilder {
     fn add(&mut self, document: &Document<'_>) -> Result<()> {
         let (line, text, rows) = (document.line, document.text, &mut self.rows);
         let mut typing = Typing { options: &self.options, env: &self.env, fault: None };
@@ -234,9 +234,19 @@ impl Table {
     }
 }
 
+pub(super) fn first_column(source: &FileSource, input: Input) -> Result<Option<usize>> {
+    let mut documents = Documents::new(input, &source.options)?;
+    while let Some(document) = documents.next()? {
+        if let Some(Json::Object(members)) = document.objects().unwrap_or_default().first() {
+            return Ok(members.iter().find_map(|(name, _)| find_field(&source.schema.data, name)));
+        }
+    }
+    Ok(None)
+}
+
 pub(super) struct JsonReader {
     documents: Documents,
-    table: Table,
+    builder: RowBuilder,
     has_records: bool,
 }
 
@@ -254,23 +264,23 @@ impl JsonReader {
             rescued: rows.rescue.column,
             extra: rows.rescue.is_active().then(Vec::new),
         };
-        let table = Table { names, spans, rows, options: source.options.clone(), env };
-        Ok(Self { documents: Documents::new(input, &source.options)?, table, has_records: false })
+        let builder = RowBuilder { names, spans, rows, options: source.options.clone(), env };
+        Ok(Self { documents: Documents::new(input, &source.options)?, builder, has_records: false })
     }
 }
 
 impl Reader for JsonReader {
     fn next(&mut self) -> Result<Option<Piece>> {
-        while !self.table.rows.is_full() {
+        while !self.builder.rows.is_full() {
             let Some(document) = self.documents.next()? else { break };
             self.has_records = true;
-            self.table.add(&document)?;
+            self.builder.add(&document)?;
         }
-        self.table.rows.take()
+        self.builder.rows.take()
     }
 
     fn notices(&self) -> Vec<String> {
-        let Names { columns, seen, unknown, rescued, .. } = &self.table.names;
+        let Names { columns, seen, unknown, rescued, .. } = &self.builder.names;
         let missing: Vec<_> = columns.iter().zip(seen).filter(|(_, seen)| !**seen).map(|(name, _)| name).collect();
         let mut notices = Vec::new();
         if self.has_records && !missing.is_empty() {
@@ -279,7 +289,7 @@ impl Reader for JsonReader {
         if !unknown.is_empty() && rescued.is_none() {
             notices.push(format!("{}, because the schema lacks them: {}.", Drift::Unknown, listed(unknown)));
         }
-        notices.extend(self.table.rows.tallies.notices());
+        notices.extend(self.builder.rows.tallies.notices());
         notices
     }
 }

@@ -18,7 +18,7 @@ use std::rc::Rc;
 
 use polars::prelude::Series;
 use sluice_builtins::Env;
-use sluice_model::{Error, FileSource, Format, Result};
+use sluice_model::{Body, Error, FileSource, Format, Result, Zone};
 
 use decode::Input;
 pub(crate) use infer::{Inference, infer_text};
@@ -57,5 +57,18 @@ pub(crate) fn open(
         Format::Csv => Ok(Box::new(blocks::CsvReader::open(source, path, input, &env)?)),
         Format::Json => Ok(Box::new(json::JsonReader::open(source, path, input, env)?)),
         Format::Parquet => Err(Error::internal("Parquet is not a text format")),
+    }
+}
+
+/// The position in the source's `schema.data` of the column that comes first in the file.
+pub(crate) fn first_column(source: &FileSource, path: &str, body: &Body) -> Result<Option<usize>> {
+    let input = Input::open(path, body.open().map_err(Error::outage)?, &source.options)?;
+    match source.format {
+        Format::Json => json::first_column(source, input),
+        _ => {
+            let (parser, _) = csv::Parser::start(source, path, input, &Env::new(Zone::UTC, 0, 0))?;
+            let placed = parser.placement.fields.iter().enumerate().filter_map(|(at, field)| Some(((*field)?, at)));
+            Ok(placed.min().map(|(_, column)| column))
+        }
     }
 }

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sluice_model::{DataFile, Field, Location, Result, Rows, Target, Value, find_field};
 
-use crate::array::Batch;
 use crate::array::column::{self, Cells};
 use crate::array::conform::Conform;
+use crate::array::{Batch, types};
 use crate::formats::parquet::Decoder;
 use crate::io::Storage;
 use crate::io::writer::Writer;
-use crate::jobs::engine::types;
 
 /// A partition's small files are joined once it has this many.
 const SMALL_FILES: usize = 8;

@@ -23,6 +23,8 @@ pub struct Log {
     pub table_keys: Vec<usize>,
     /// From the log's values, followed for type 2 by a version's start and end.
     pub to_table: Conform,
+    /// See [`sluice_model::Merge::is_unordered`].
+    pub is_unordered: bool,
     from_flow: Conform,
     partial: bool,
 }
@@ -69,6 +71,7 @@ impl Log {
         replayed.extend(period.iter().map(|field| Field::new(&field.name, columns[SEQUENCE].ty.clone())));
         Ok(Self {
             tracked,
+            is_unordered: merge.is_unordered,
             table_keys: places(&layout.sort, &columns, &job.target.layout.columns)?,
             to_table: Conform::new(&replayed, &job.target.layout.columns)?,
             from_flow: Conform::new(&[&values[..], &own[..]].concat(), &columns)?,

@@ -9,14 +9,10 @@ mod replay;
 #[cfg(test)]
 mod tests;
 
-use std::rc::Rc;
-
-use sluice_builtins::Env;
 use sluice_model::{Layout, Produced, Result, Rows, RunJob, Target};
 
-use crate::array::Batch;
-use crate::jobs::Engine;
-use crate::jobs::engine::{file_name, types};
+use crate::array::{Batch, types};
+use crate::jobs::engine::{Engine, file_name};
 use crate::query::run::Run;
 use files::KeyedFiles;
 use log::Log;
@@ -32,17 +28,16 @@ impl Engine {
     }
 
     fn merge_in_files_of(&self, file_rows: usize, job: &RunJob) -> Result<Produced> {
+        self.run_flow(job, |run| self.apply_changes(run, file_rows, job))
+    }
+
+    fn apply_changes(&self, run: &Run, file_rows: usize, job: &RunJob) -> Result<Produced> {
         let log = Log::new(job)?;
-        let notices = Rc::default();
-        let leaves = self.leaves(&job.feeds, &notices);
-        let run = Run::new(Rc::new(Env::new(job.flow.zone, job.moment.now, job.moment.seed[0])), &leaves);
-        let (columns, by) = (&log.rows.layout.columns, &log.rows.layout.sort);
+        let columns = &log.rows.layout.columns;
         let changes = Batch::concat(run.start(&job.plan)?.map(|batch| log.events(batch?)), &types(columns))?;
         let mut produced = Produced {
             rows: Rows { layout: job.target.layout.clone(), files: Vec::new() },
             state: job.state.clone(),
-            notices: notices.take(),
-            violations: run.env.violations.take(),
             ..Produced::default()
         };
         if changes.height == 0 {
@@ -55,7 +50,7 @@ impl Engine {
             storage: &self.storage,
             rows: &log.rows,
             target: &Target { layout, folder: job.state_folder.clone() },
-            by,
+            by: &log.rows.layout.sort,
             file_rows: file_rows.max((log.rows.count() as usize + changes.height) / FULL_LOG_FILES),
             name: file_name(job.moment, 1),
         };

@@ -1,6 +1,6 @@
 //! Works out each key's rows from its events, and which of the events must be kept.
 
-use sluice_model::{Result, Value};
+use sluice_model::{Error, Result, Value};
 
 use super::files::keys;
 use super::log::{DELETES, Log, PARTIAL, SEQUENCE, VALUES};
@@ -47,6 +47,9 @@ pub fn replay(batch: Batch, known: usize, log: &Log) -> Result<Outcome> {
     let (mut changed, mut kept, mut periods) = (Vec::new(), Vec::new(), Vec::new());
     let mut sources: Vec<Vec<usize>> = vec![Vec::new(); columns.len() - VALUES];
     for of_key in order.chunk_by(|a, b| keys[*a] == keys[*b]) {
+        if log.is_unordered && events.has_tie(of_key, known) {
+            return Err(ambiguous());
+        }
         let telling: Vec<usize> = events.steps(of_key).flat_map(|step| events.telling(step)).collect();
         if telling.iter().all(|event| *event < known) {
             continue;
@@ -72,7 +75,30 @@ pub fn replay(batch: Batch, known: usize, log: &Log) -> Result<Outcome> {
     Ok(Outcome { keys: changed, events: batch.take(&kept)?, rows })
 }
 
+fn ambiguous() -> Error {
+    let message = "two changes to one key have the same SEQUENCE BY value, and a partitioned or clustered table \
+        upstream has lost their order";
+    Error::new("AMBIGUOUS_SEQUENCE", message).advise(
+        "Add a column that tells them apart, as in SEQUENCE BY struct(a, b), or leave out PARTITIONED BY and \
+         CLUSTER BY upstream. Then rebuild the tables with `sluice run --full-refresh`.",
+    )
+}
+
 impl Events<'_> {
+    /// Whether the table depends on the order of two new events of a key that have one sequence.
+    fn has_tie(&self, of_key: &[usize], known: usize) -> bool {
+        // Of a type 1 table's whole rows only the last shows.
+        let only_last_shows = self.tracked.is_none() && of_key.iter().all(|event| !self.is(PARTIAL, *event));
+        let ties = of_key.chunk_by(|a, b| self.sequences[*a] == self.sequences[*b]).rev();
+        let mut showing = ties.take(if only_last_shows { 1 } else { usize::MAX });
+        showing.any(|tie| tie.windows(2).any(|pair| pair[0] >= known && self.differ(pair[0], pair[1])))
+    }
+
+    fn differ(&self, a: usize, b: usize) -> bool {
+        let both_delete = self.is(DELETES, a) && self.is(DELETES, b);
+        !both_delete && self.cells.iter().any(|cells| cells.get(a) != cells.get(b))
+    }
+
     fn is(&self, flag: usize, event: usize) -> bool {
         self.cells[flag].get(event).is_true()
     }

@@ -11,12 +11,12 @@ use sluice_model::{
 use crate::io::{Storage, scan};
 use crate::jobs::Engine;
 use crate::jobs::engine::types;
-use crate::testing::Memory;
+use crate::testing::MemoryStorage;
 
 type Row = Vec<Value>;
 
 struct Table {
-    memory: Arc<Memory>,
+    memory: Arc<MemoryStorage>,
     merge: Merge,
     values: Vec<Field>,
     partition: Vec<usize>,

@@ -7,7 +7,8 @@ use polars::prelude::PlIndexSet;
 use sluice_model::{Expr, Plan, Result, Type, Value};
 
 use crate::array::Batches;
-use crate::query::evaluate::{Scope, read_row};
+use crate::array::column::read_row;
+use crate::query::evaluate::Scope;
 
 /// The keys that have passed, in order.
 pub struct Seen {

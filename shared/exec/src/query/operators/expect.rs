@@ -10,15 +10,29 @@ use crate::query::run::needed_below;
 impl<'a> Scope<'a> {
     pub fn expect(&self, plan: &'a Plan, rules: &'a [Expectation], needed: Vec<bool>) -> Result<Batches<'a>> {
         rules.iter().for_each(|rule| self.count_violations(rule, 0));
-        let (scope, batches) = (self.clone(), self.execute(&plan.inputs[0], needed_below(plan, &needed))?);
-        Ok(Box::new(batches.map(move |batch| Ok(scope.passing(rules, batch?)?.only(&needed)))))
+        let rejects = self.run.rejects.as_ref().filter(|rejects| rejects.come_from(plan));
+        let mut below = needed_below(plan, &needed);
+        let for_rejects = rejects.iter().flat_map(|rejects| &rejects.needed);
+        below.iter_mut().zip(for_rejects).for_each(|(below, needed)| *below |= needed);
+
+        let scope = self.clone();
+        let batches = self.execute(&plan.inputs[0], below)?;
+        Ok(Box::new(batches.map(move |batch| {
+            let batch = batch?;
+            let Some(kept) = scope.passing(rules, &batch)? else { return Ok(batch.only(&needed)) };
+            if let Some(rejects) = rejects {
+                let dropped: BooleanChunked = kept.iter().map(|kept| kept != Some(true)).collect();
+                rejects.add(&batch.filter(&dropped)?, &scope.run.env)?;
+            }
+            batch.only(&needed).filter(&kept)
+        })))
     }
 
-    /// Every rule sees every row, also those that another rule drops.
-    fn passing(&self, rules: &[Expectation], batch: Batch) -> Result<Batch> {
+    /// Every rule sees every row, also those that another rule drops. None if all rows are kept.
+    fn passing(&self, rules: &[Expectation], batch: &Batch) -> Result<Option<BooleanChunked>> {
         let mut kept: Option<BooleanChunked> = None;
         for rule in rules {
-            let holds = self.mask(&rule.holds, &batch)?;
+            let holds = self.mask(&rule.holds, batch)?;
             let broken = batch.height - holds.num_trues();
             self.count_violations(rule, broken);
             match rule.on_violation {
@@ -36,10 +50,7 @@ impl<'a> Scope<'a> {
                 _ => {}
             }
         }
-        match kept {
-            Some(kept) => batch.filter(&kept),
-            None => Ok(batch),
-        }
+        Ok(kept)
     }
 
     fn count_violations(&self, rule: &Expectation, rows: usize) {

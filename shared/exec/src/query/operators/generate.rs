@@ -3,10 +3,11 @@
 use sluice_model::{Expr, Plan, Result, Value};
 
 use crate::array::batch::BATCH_ROWS;
+use crate::array::batch::deferred;
 use crate::array::column::{Builder, Cells};
 use crate::array::{Batch, Batches};
 use crate::query::evaluate::Scope;
-use crate::query::run::{deferred, needed_below};
+use crate::query::run::needed_below;
 
 impl<'a> Scope<'a> {
     pub fn generate(&self, plan: &'a Plan, rows: &'a Expr, outer: bool, needed: Vec<bool>) -> Result<Batches<'a>> {

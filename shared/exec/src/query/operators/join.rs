@@ -6,10 +6,11 @@ use polars::prelude::PlHashMap;
 use sluice_model::{Expr, ExprKind, JoinKind, Plan, Result, Value};
 
 use crate::array::batch::BATCH_ROWS;
+use crate::array::batch::deferred;
+use crate::array::column::read_row;
 use crate::array::{Batch, Batches};
 use crate::io::skipping::{Filters, keeps_values};
-use crate::query::evaluate::{Scope, read_row, require};
-use crate::query::run::deferred;
+use crate::query::evaluate::{Scope, require};
 
 /// A join's condition, with the equalities between its sides taken out.
 #[derive(Default)]

@@ -8,7 +8,7 @@ use sluice_model::{Expr, Node, Plan, Result, Step, Subquery, Type, Value};
 use crate::array::batch::unread;
 use crate::array::column::{Builder, fault};
 use crate::array::{Batch, Batches};
-use crate::expr::cast_cache::Parsed;
+use crate::expr::cast_cache::CastCache;
 use crate::io::skipping::Filters;
 use crate::query::evaluate::{Scope, Table, require};
 
@@ -30,8 +30,8 @@ impl<'a> Scope<'a> {
         }
         let (mut used, mut width) = (needed.clone(), needed.len());
         for step in &steps {
-            width -= usize::from(matches!(step, Step::Compute(_)));
-            if matches!(step, Step::Keep(_)) || used[width] {
+            width -= usize::from(matches!(step, Step::Project(_)));
+            if matches!(step, Step::Filter(_)) || used[width] {
                 require(&mut used, [step.expr()]);
             }
         }
@@ -39,7 +39,7 @@ impl<'a> Scope<'a> {
         let batches = match self.looked_up(plan, input, &steps, &used[..width])? {
             Some(batch) => Box::new(std::iter::once(Ok(batch))),
             None => {
-                let own = steps.iter().filter(|step| matches!(step, Step::Keep(_))).map(|step| step.expr());
+                let own = steps.iter().filter(|step| matches!(step, Step::Filter(_))).map(|step| step.expr());
                 let filters = filters.and(own).moved(|at| (at < width).then_some(at));
                 self.execute_under(input, used[..width].to_vec(), filters)?
             }
@@ -52,17 +52,17 @@ impl<'a> Scope<'a> {
     }
 
     fn by_column(&self, chain: &Chain, mut batch: Batch) -> Result<Batch> {
-        let parsed = Parsed::default();
+        let casts = CastCache::default();
         for step in &chain.steps {
             match step {
-                Step::Compute(expr) if chain.used[batch.columns.len()] => {
-                    batch.columns.push(self.evaluate_with(expr, &batch, &parsed)?)
+                Step::Project(expr) if chain.used[batch.columns.len()] => {
+                    batch.columns.push(self.evaluate_with(expr, &batch, &casts)?)
                 }
-                Step::Compute(_) => batch.columns.push(unread(batch.height)),
-                Step::Keep(condition) => {
-                    let mask = self.evaluate_with(condition, &batch, &parsed)?;
+                Step::Project(_) => batch.columns.push(unread(batch.height)),
+                Step::Filter(condition) => {
+                    let mask = self.evaluate_with(condition, &batch, &casts)?;
                     let mask = mask.bool().map_err(fault)?;
-                    parsed.filter(mask)?;
+                    casts.filter(mask)?;
                     batch = batch.filter(mask)?
                 }
             }
@@ -73,7 +73,7 @@ impl<'a> Scope<'a> {
     /// Computes a value only when a filter or the result asks for it, so a row that is dropped raises nothing.
     fn by_row(&self, chain: &Chain, batch: &Batch) -> Result<Batch> {
         let of_kind = |keep: bool| {
-            chain.steps.iter().filter(move |step| matches!(step, Step::Keep(_)) == keep).map(|step| step.expr())
+            chain.steps.iter().filter(move |step| matches!(step, Step::Filter(_)) == keep).map(|step| step.expr())
         };
         let (computed, table): (Vec<_>, _) = (of_kind(false).collect(), Table::new(batch, chain.types));
         let wanted = chain.types.iter().zip(&chain.needed);

@@ -10,7 +10,8 @@ use polars::prelude::{PlHashMap, PlHashSet};
 use sluice_model::{Error, Expr, ExprKind, Plan, Result, Step, Subquery, SubqueryKind, Value};
 
 use crate::array::Batch;
-use crate::query::evaluate::{Scope, read_row};
+use crate::array::column::read_row;
+use crate::query::evaluate::Scope;
 
 const MAX_ANSWERS: usize = 100_000;
 
@@ -20,7 +21,7 @@ type Question = (*const Plan, Vec<Value>);
 
 /// What a run remembers, by the address of the plan's node.
 #[derive(Default)]
-pub struct Memory {
+pub struct SubqueryCache {
     answers: RefCell<PlHashMap<Question, Rc<Answer>>>,
     results: RefCell<PlHashMap<(*const Plan, Vec<bool>), Batch>>,
     indexes: RefCell<PlHashMap<*const Plan, Option<Rc<Index>>>>,
@@ -45,12 +46,12 @@ impl Scope<'_> {
         let count = if let SubqueryKind::In(count) = subquery.kind { count } else { 0 };
         let wanted = args.split_off(args.len() - count);
         let key = (std::ptr::from_ref(&*subquery.plan), args);
-        let known = self.run.memory.answers.borrow().get(&key).cloned();
+        let known = self.run.subqueries.answers.borrow().get(&key).cloned();
         let answer = match known {
             Some(answer) => answer,
             None => {
                 let answer = Rc::new(Scope { run: self.run, parameters: key.1.as_slice().into() }.answer(subquery)?);
-                let mut answers = self.run.memory.answers.borrow_mut();
+                let mut answers = self.run.subqueries.answers.borrow_mut();
                 if answers.len() >= MAX_ANSWERS {
                     answers.retain(|(_, parameters), _| parameters.is_empty());
                 }
@@ -103,12 +104,12 @@ impl Scope<'_> {
             return Ok(None);
         }
         let key = (std::ptr::from_ref(plan), needed.to_vec());
-        if let Some(batch) = self.run.memory.results.borrow().get(&key) {
+        if let Some(batch) = self.run.subqueries.results.borrow().get(&key) {
             return Ok(Some(batch.clone()));
         }
         let scope = Scope { run: self.run, parameters: Rc::new([]) };
         let batch = Batch::concat(scope.execute(plan, needed.to_vec())?, &plan.types)?;
-        self.run.memory.results.borrow_mut().insert(key, batch.clone());
+        self.run.subqueries.results.borrow_mut().insert(key, batch.clone());
         Ok(Some(batch))
     }
 
@@ -118,17 +119,17 @@ impl Scope<'_> {
         let is_inner = |expr: &Expr| !expr.any(&is_parameter) && expr.columns().iter().all(|at| *at < needed.len());
         let is_outer = |expr: &Expr| expr.any(&is_parameter) && expr.columns().is_empty();
         let filters =
-            steps.iter().filter(|step| matches!(step, Step::Keep(_))).flat_map(|step| step.expr().conjuncts());
+            steps.iter().filter(|step| matches!(step, Step::Filter(_))).flat_map(|step| step.expr().conjuncts());
         let pairs = filters.filter_map(|part| match part.as_call("=")? {
             [a, b] if is_inner(a) && is_outer(b) => Some((a, b)),
             [a, b] if is_inner(b) && is_outer(a) => Some((b, a)),
             _ => None,
         });
         let (inner, outer): (Vec<_>, Vec<_>) = pairs.unzip();
-        let known = self.run.memory.indexes.borrow().get(&std::ptr::from_ref(plan)).cloned();
+        let known = self.run.subqueries.indexes.borrow().get(&std::ptr::from_ref(plan)).cloned();
         let index = known.unwrap_or_else(|| {
             let index = self.index(&inner, &batch);
-            self.run.memory.indexes.borrow_mut().insert(plan, index.clone());
+            self.run.subqueries.indexes.borrow_mut().insert(plan, index.clone());
             index
         });
         match (index, outer.iter().map(|expr| self.constant(expr)).collect::<Result<Vec<_>>>()) {

@@ -6,12 +6,13 @@ use polars::prelude::Series;
 use sluice_builtins::{Partition, function};
 use sluice_model::{AggregateCall, Bound, Plan, Result, SortKey, Value, WindowCall};
 
-use super::sort::order;
 use crate::array::batch::unread;
+use crate::array::batch::{deferred, pieces};
 use crate::array::column::{self, Cells};
+use crate::array::order::order;
 use crate::array::{Batch, Batches};
 use crate::query::evaluate::Scope;
-use crate::query::run::{deferred, needed_below, pieces};
+use crate::query::run::needed_below;
 
 /// One end of a frame, ready to be found for each row.
 struct Edge<'a> {

@@ -9,8 +9,8 @@ use sluice_builtins::{Accumulator, function};
 use sluice_model::{AggregateCall, Error, Field, Result, Type, Value};
 
 use super::keys::KeySet;
+use crate::array::column::read_row;
 use crate::array::column::{Builder, Cells};
-use crate::query::evaluate::read_row;
 
 pub struct Column<'a> {
     pub call: &'a AggregateCall,

@@ -16,11 +16,11 @@ use sluice_model::{AggregateCall, Expr, Field, Node, Plan, Result};
 use self::column::{Column, distinct_fields, state_fields};
 use self::keys::KeySet;
 use crate::array::batch::unread;
+use crate::array::batch::{deferred, pieces};
 use crate::array::column::Cells;
 use crate::array::{Batch, Batches};
-use crate::jobs::state::Partial;
 use crate::query::evaluate::{Scope, require};
-use crate::query::run::{deferred, pieces};
+use crate::query::partial::Partial;
 
 /// State with more rows than this, and than half of its input, costs as much to read as the input does.
 const SMALL_STATE: usize = 100_000;
@@ -40,7 +40,7 @@ impl<'a> Scope<'a> {
         calls: &'a [AggregateCall],
         needed: &[bool],
     ) -> Result<Batches<'a>> {
-        let (folds, needed) = (matches!(plan.node, Node::Fold { .. }), needed[keys.len()..].to_vec());
+        let (folds, needed) = (matches!(plan.node, Node::IncrementalAggregate { .. }), needed[keys.len()..].to_vec());
         let start = |(call, needed): (&'a AggregateCall, &bool)| (folds || *needed).then(|| Column::new(call, folds));
         let columns: Vec<_> = calls.iter().zip(&needed).map(start).collect();
         let mut below = vec![false; plan.inputs[0].types.len()];
@@ -51,7 +51,7 @@ impl<'a> Scope<'a> {
         let partials = if folds { partials(keys, calls)? } else { Vec::new() };
         self.run.partials.borrow_mut().extend(partials.iter().cloned());
         if folds && needed.contains(&false) {
-            self.run.folds_unread.set(true);
+            self.run.stores_unread.set(true);
         }
         let (scope, input) = (self.clone(), self.execute(&plan.inputs[0], below)?);
         let mut groups = Groups { exprs: keys, keys: KeySet::new(keys.iter().map(|key| &key.ty)), columns };

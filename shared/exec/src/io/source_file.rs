@@ -1,0 +1,169 @@
+//! Reads one source file, with the values of its `key=value` folders and its `_metadata`.
+
+use std::io::Read;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use sluice_builtins::{Env, cast_value};
+use sluice_model::{
+    Body, CastMode, Error, FileSource, Format, Location, ObjectInfo, Result, SourceSchema, Type, Value, Zone, same_name,
+};
+
+use crate::array::batch::unread;
+use crate::array::{Batch, column};
+use crate::formats::rescue::ParquetReader;
+use crate::formats::text;
+
+/// What Hadoop escapes in a path's URI.
+const ESCAPED: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'<')
+    .add(b'>')
+    .add(b'?')
+    .add(b'[')
+    .add(b'\\')
+    .add(b']')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
+
+pub fn whole(body: &Body) -> Result<Bytes> {
+    let mut bytes = Vec::new();
+    body.open().and_then(|mut reader| reader.read_to_end(&mut bytes)).map_err(Error::outage)?;
+    Ok(bytes.into())
+}
+
+/// Some of a file's rows.
+pub struct Piece {
+    pub batch: Batch,
+    /// The line of each row, if the file is text.
+    pub lines: Vec<u64>,
+}
+
+impl Piece {
+    /// Leaves out the first rows, and gives their number.
+    pub fn skip(&mut self, most: u64) -> u64 {
+        let skipped = most.min(self.batch.height as u64) as usize;
+        if skipped > 0 {
+            self.batch = self.batch.slice(skipped, self.batch.height);
+            self.lines.drain(..skipped.min(self.lines.len()));
+        }
+        skipped as u64
+    }
+}
+
+enum Content {
+    Text(Box<dyn text::Reader>),
+    Parquet(Box<ParquetReader>),
+    Empty,
+}
+
+enum Column {
+    /// The next of the file's own.
+    Inside,
+    Constant(Value, Type),
+    Unread,
+}
+
+/// One source file, as batches of [`FileSource::columns`].
+pub struct SourceFile {
+    content: Content,
+    columns: Vec<Column>,
+    /// Keeps a scratch file in place.
+    _body: Body,
+}
+
+impl SourceFile {
+    pub fn open(source: &FileSource, info: &ObjectInfo, body: &Body, needed: &[bool], env: &Rc<Env>) -> Result<Self> {
+        let folder_value = from_folders(source, &info.location, env.zone);
+        let mut inner = source.clone();
+        inner.schema = SourceSchema::default();
+        let mut inner_needed = Vec::new();
+        let mut columns = Vec::new();
+        let fields = source.schema.data.iter().chain(&source.schema.partitions);
+        for (at, field) in fields.enumerate() {
+            columns.push(match folder_value(at) {
+                None => {
+                    inner.schema.data.push(field.clone());
+                    inner_needed.push(needed[at]);
+                    Column::Inside
+                }
+                Some(value) => {
+                    inner.schema.partitions.push(field.clone());
+                    Column::Constant(value?, field.ty.clone())
+                }
+            });
+        }
+        columns.push(match needed.last() {
+            Some(true) => Column::Constant(metadata(info), FileSource::metadata_type()),
+            _ => Column::Unread,
+        });
+        let path = file_path(info);
+        let content = match source.format {
+            Format::Parquet if info.size == 0 => Content::Empty,
+            Format::Parquet => {
+                Content::Parquet(Box::new(ParquetReader::open(&inner, &path, whole(body)?, inner_needed, env.clone())?))
+            }
+            _ => Content::Text(text::open(&inner, &path, body.open().map_err(Error::outage)?, env.clone())?),
+        };
+        Ok(Self { content, columns, _body: body.clone() })
+    }
+
+    pub fn next(&mut self) -> Result<Option<Piece>> {
+        let piece = match &mut self.content {
+            Content::Text(reader) => {
+                reader.next()?.map(|piece| (Batch { columns: piece.columns, height: piece.lines.len() }, piece.lines))
+            }
+            Content::Parquet(reader) => reader.next()?.map(|batch| (batch, Vec::new())),
+            Content::Empty => None,
+        };
+        let Some((Batch { columns, height }, lines)) = piece else { return Ok(None) };
+        let mut inside = columns.into_iter();
+        let columns = self.columns.iter().map(|column| match column {
+            Column::Inside => inside.next().ok_or_else(|| Error::internal("a reader gave too few columns")),
+            Column::Constant(value, ty) => column::repeat(value, ty, height),
+            Column::Unread => Ok(unread(height)),
+        });
+        Ok(Some(Piece { batch: Batch { columns: columns.collect::<Result<_>>()?, height }, lines }))
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        match &self.content {
+            Content::Text(reader) => reader.notices(),
+            Content::Parquet(reader) => reader.notice().into_iter().collect(),
+            Content::Empty => Vec::new(),
+        }
+    }
+}
+
+/// The value that a file's `key=value` folders give a column. None for one that does not come from them.
+pub fn from_folders(source: &FileSource, location: &Location, zone: Zone) -> impl Fn(usize) -> Option<Result<Value>> {
+    let (SourceSchema { data, partitions }, folders) = (&source.schema, source.partition_values(location));
+    move |column| {
+        let field = data.iter().chain(partitions).nth(column)?;
+        let folder = folders.iter().rfind(|(key, _)| same_name(key, &field.name));
+        let text = folder.map(|(_, text)| text.clone()).or((column >= data.len()).then_some(None))?;
+        Some(cast_value(text.into(), &Type::String, &field.ty, CastMode::Ansi, zone))
+    }
+}
+
+fn file_path(info: &ObjectInfo) -> String {
+    let escape =
+        |c: char| if c.is_ascii() { utf8_percent_encode(&c.to_string(), ESCAPED).to_string() } else { c.to_string() };
+    let uri: String = info.location.as_str().chars().map(escape).collect();
+    if info.location.is_s3() { uri } else { format!("file:{uri}") }
+}
+
+fn metadata(info: &ObjectInfo) -> Value {
+    let path = file_path(info);
+    let size = Value::Int(info.size as i64);
+    let name = path.rsplit('/').next().unwrap_or_default().to_owned();
+    let modified = info.modified.millis() * 1000;
+    Value::List(vec![path.into(), name.into(), size.clone(), 0.into(), size, modified.into()])
+}

@@ -1,0 +1,162 @@
+//! What is known of each loaded file: its receipts, the last version seen, and where else its bytes were loaded.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use sluice_model::{Computed, Digest, Location, ObjectInfo, Result, TableName, Timestamp};
+
+use crate::{EntryId, Generation, Held, Key, Ledger, Payload, Stored};
+
+/// Stands for a file's location in a sort key, which the location itself could overflow.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FileKey(pub(crate) Digest);
+
+impl FileKey {
+    pub fn of(location: &Location) -> Self {
+        Self(Digest::of_bytes(location.as_str().as_bytes()))
+    }
+}
+
+/// A flow that reads files, with the table that it writes to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Slot {
+    pub table: TableName,
+    pub flow: String,
+}
+
+impl Slot {
+    fn key(&self) -> String {
+        format!("{:.24}", Digest::of(&(self.table.to_string(), &self.flow)))
+    }
+}
+
+/// Says that these bytes, under this key, are in the flow's table or in its queue. It lasts as long as its generation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    pub slot: Slot,
+    pub generation: Generation,
+    pub file: ObjectInfo,
+    pub content: Digest,
+    #[serde(default)]
+    pub succession: Succession,
+    /// The queue entry that was written with it.
+    pub entry: EntryId,
+    /// See [`crate::Entry::sources`].
+    pub sources: Vec<Digest>,
+    /// See [`crate::Entry::skipped_rows`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped_rows: Vec<u64>,
+    pub time: Timestamp,
+    pub rows: u64,
+    pub notices: Vec<String>,
+    /// How many of its rows broke each expectation.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub violations: BTreeMap<String, u64>,
+    /// The staged rows, from which the table can be rebuilt, and with which a later version is compared.
+    pub payload: Held<Payload>,
+    /// How the flow computed the columns of those rows.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub computed: Computed,
+    /// Set when the file is unloaded or replaced, so that no rebuild takes it along.
+    pub withdrawn: bool,
+}
+
+/// The place of a loaded version among the others of its key. Rebuilds keep it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Succession {
+    /// The version that was uploaded last has the highest.
+    pub ordinal: i64,
+    /// For a file that has grown, the [`Receipt::series`] of the version that it grew from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extends: Option<Digest>,
+    /// How many times the user has had these very bytes loaded before.
+    pub repeat: u32,
+}
+
+impl Receipt {
+    /// Is the same for a version and all that it grew to.
+    pub fn series(&self) -> Digest {
+        self.succession.extends.clone().unwrap_or_else(|| Digest::of(&(&self.content, self.succession.repeat)))
+    }
+
+    /// Whether this version is what the other grew to.
+    pub fn extends(&self, other: &Receipt) -> bool {
+        self.slot == other.slot && self.file.size > other.file.size && self.series() == other.series()
+    }
+}
+
+/// Lets a sweep skip a file without reading it, and tells an overwritten key from a new one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seen {
+    pub generation: Generation,
+    /// Of the version that was handled last.
+    pub stamp: String,
+    /// Spares a new version from reading all the key's receipts. None if it is not known in this generation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest: Option<Latest>,
+}
+
+/// Names the receipt with the highest [`Succession::ordinal`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latest {
+    pub content: Digest,
+    pub repeat: u32,
+}
+
+pub struct Marks(BTreeMap<Slot, BTreeMap<String, Seen>>);
+
+impl Marks {
+    pub fn get(&self, file: &FileKey, slot: &Slot) -> Option<&Seen> {
+        self.0.get(slot)?.get(&file.0.to_string())
+    }
+}
+
+/// A key under which some bytes were loaded. It is a hint: only that key's receipts say whether they still are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ContentRecord {
+    pub location: Location,
+    pub stamp: String,
+}
+
+impl Ledger {
+    pub fn receipt_key(
+        &self,
+        file: &FileKey,
+        slot: &Slot,
+        generation: Generation,
+        content: &Digest,
+        repeat: u32,
+    ) -> Key {
+        let repeat = if repeat == 0 { String::new() } else { format!("#{repeat}") };
+        self.key("receipts", format!("{}#{}#{generation}#{content}{repeat}", file.0, slot.key()))
+    }
+
+    /// Those of one file, or all.
+    pub async fn receipts(&self, file: Option<&FileKey>) -> Result<Vec<Stored<Receipt>>> {
+        self.query(self.key("receipts", file.map(|file| file.0.to_string()).unwrap_or_default()), usize::MAX).await
+    }
+
+    pub fn seen_key(&self, file: &FileKey, slot: &Slot) -> Key {
+        self.key("seen", format!("{}#{}", file.0, slot.key()))
+    }
+
+    /// The marks of every file that these flows have handled.
+    pub async fn all_seen(&self, slots: impl Iterator<Item = Slot>) -> Result<Marks> {
+        let mut by_key: BTreeMap<_, _> = slots.map(|slot| (slot.key(), (slot, BTreeMap::new()))).collect();
+        for stored in self.query::<Seen>(self.key("seen", ""), usize::MAX).await? {
+            if let Some(((file, slot), mark)) = stored.key.sk.split_once('#').zip(stored.value)
+                && let Some((_, marks)) = by_key.get_mut(slot)
+            {
+                marks.insert(file.to_owned(), mark);
+            }
+        }
+        Ok(Marks(by_key.into_values().collect()))
+    }
+
+    /// `folders` stands for the file's `key=value` folders. With no `name`, it is the start of every name's key.
+    pub fn content_key(&self, content: &Digest, slot: &Slot, folders: &Digest, name: Option<&str>) -> Key {
+        let name = name.map(|name| Digest::of(&name).to_string()).unwrap_or_default();
+        self.key("contents", format!("{content}#{}#{folders:.16}#{name:.24}", slot.key()))
+    }
+}

@@ -1,0 +1,112 @@
+//! The receipt, the queue entry and the mark, which are only ever written together.
+
+use sluice_ledger::{
+    Condition, Entry, EntryId, FileKey, Generation, Latest, Ledger, Receipt, Seen, Slot, Stored, Succession, Write,
+};
+use sluice_model::{Computed, Error, Result, Timestamp};
+
+use crate::state::context::{Context, TRIES};
+
+/// One version of a file, as it joins one flow's queue.
+pub(super) struct Records<'a> {
+    pub slot: Slot,
+    pub generation: Generation,
+    pub seen: &'a Stored<Seen>,
+    pub entry: Entry,
+    pub succession: Succession,
+    /// Whether it is known to be the key's latest version.
+    pub is_latest: bool,
+    pub computed: Computed,
+    pub time: Timestamp,
+    pub notices: &'a [String],
+}
+
+impl Records<'_> {
+    /// The receipt's comes first.
+    pub async fn writes(self, ledger: &Ledger) -> Result<[Write; 3]> {
+        let mark = self.seen.replace(Some(&self.mark()))?;
+        let Self { slot, generation, entry, succession, computed, time, notices, .. } = self;
+        let file = FileKey::of(&entry.file.location);
+        let key = ledger.receipt_key(&file, &slot, generation, &entry.content, succession.repeat);
+
+        let receipt = Receipt {
+            generation,
+            file: entry.file.clone(),
+            content: entry.content.clone(),
+            succession,
+            entry: entry.id.clone(),
+            sources: entry.sources.clone(),
+            skipped_rows: entry.skipped_rows.clone(),
+            time,
+            rows: entry.payload.rows().iter().map(|rows| rows.count()).sum(),
+            notices: notices.to_vec(),
+            violations: entry.violations.clone(),
+            payload: ledger.hold(&slot.table, entry.payload.clone()).await?,
+            computed,
+            withdrawn: false,
+            slot,
+        };
+        let queued = ledger.enqueue(&receipt.slot.table, entry).await?;
+        Ok([Write { condition: Condition::Absent, ..Write::put(key, &receipt)? }, queued, mark])
+    }
+
+    fn mark(&self) -> Seen {
+        // A mark from a later generation stays, or that generation's receipts would go unnoticed.
+        if let Some(later) = self.seen.value.as_ref().filter(|mark| mark.generation > self.generation) {
+            return later.clone();
+        }
+        let mark = mark_of(self.seen, self.generation, &self.entry.file.stamp);
+        let own = Latest { content: self.entry.content.clone(), repeat: self.succession.repeat };
+        if self.is_latest { Seen { latest: Some(own), ..mark } } else { mark }
+    }
+}
+
+/// The mark that says that the version of this stamp has been handled.
+pub(super) fn mark_of(seen: &Stored<Seen>, generation: Generation, stamp: &str) -> Seen {
+    let same_generation = seen.value.as_ref().filter(|mark| mark.generation == generation);
+    Seen { generation, stamp: stamp.to_owned(), latest: same_generation.and_then(|mark| mark.latest.clone()) }
+}
+
+/// Queues a receipt's staged rows again, in a later generation. False if they are gone, as after another engine's
+/// clean-up.
+pub(super) async fn carry(context: &Context, receipt: &Receipt, generation: Generation) -> Result<bool> {
+    let ledger = &context.ledger;
+    let payload = ledger.open(receipt.payload.clone()).await?;
+    if !context.all_exist(&payload.locations()).await? {
+        return Ok(false);
+    }
+
+    let entry = Entry {
+        id: EntryId::new(generation, receipt.entry.arrival(), context.clock().random()),
+        flow: receipt.slot.flow.clone(),
+        sources: receipt.sources.clone(),
+        skipped_rows: receipt.skipped_rows.clone(),
+        file: receipt.file.clone(),
+        content: receipt.content.clone(),
+        payload,
+        is_fresh: false,
+        derived: Vec::new(),
+        violations: receipt.violations.clone(),
+        spilled: None,
+    };
+    for attempt in 0..TRIES {
+        let seen = ledger.get(ledger.seen_key(&FileKey::of(&receipt.file.location), &receipt.slot)).await?;
+        let records = Records {
+            slot: receipt.slot.clone(),
+            generation,
+            seen: &seen,
+            entry: entry.clone(),
+            succession: receipt.succession.clone(),
+            is_latest: false,
+            computed: receipt.computed.clone(),
+            time: receipt.time,
+            notices: &receipt.notices,
+        };
+        let writes = records.writes(ledger).await?;
+        if ledger.write(&writes).await? || ledger.services.checkpoints.get(&writes[0].key).await?.is_some() {
+            return Ok(true);
+        }
+        ledger.back_off(attempt).await;
+    }
+    Err(Error::outage(format!("other runs keep loading {}", receipt.file.location)))
+}

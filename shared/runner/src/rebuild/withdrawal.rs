@@ -1,0 +1,43 @@
+//! Takes some files' rows out again, by rebuilding their tables from the staged rows of every other file.
+
+use std::collections::BTreeSet;
+
+use sluice_ledger::{Generation, Generations, Receipt, ReloadFrom, Stored, Write};
+use sluice_model::{Pipeline, Result, Timestamp};
+
+use crate::rebuild::{reload_of, with_downstream};
+
+/// So many receipts fit in one transaction, beside what else a correction writes.
+pub(crate) const WITHDRAWN_AT_ONCE: usize = 25;
+
+/// Both of its parts must be written in one step.
+pub(crate) struct Withdrawal {
+    /// Mark the receipts, and start the rebuild.
+    pub writes: Vec<Write>,
+    /// As they are after those.
+    pub generations: Generations,
+}
+
+impl Withdrawal {
+    pub fn of(
+        pipeline: &Pipeline,
+        stored: &Stored<Generations>,
+        receipts: &[&Stored<Receipt>],
+        now: Timestamp,
+    ) -> Result<Self> {
+        let mut writes = Vec::new();
+        let mut tables = BTreeSet::new();
+        for stored in receipts {
+            let Some(receipt) = stored.value.clone() else { continue };
+            tables.insert(receipt.slot.table.clone());
+            writes.push(stored.replace(Some(&Receipt { withdrawn: true, ..receipt }))?);
+        }
+
+        let mut generations = stored.value.clone().unwrap_or_default();
+        for dataset in with_downstream(pipeline, tables)? {
+            generations.reset(&dataset.name, Generation::FIRST, reload_of(dataset, ReloadFrom::StagedRows), now);
+        }
+        writes.push(stored.replace(Some(&generations))?);
+        Ok(Self { writes, generations })
+    }
+}

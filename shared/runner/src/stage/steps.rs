@@ -1,0 +1,177 @@
+//! The one pass over a file: a step for each flow that reads it, and for each row-wise flow downstream.
+
+use sluice_ledger::{Derived, Entry, EntryId, Fetched, Payload};
+use sluice_model::{
+    Dataset, Error, ErrorKind, FileRead, Flow, Layout, Location, Pipeline, Reads, Result, StageJob, StageStep, Staged,
+    Target,
+};
+
+use crate::stage::readers::{Reader, followers, source_key};
+use crate::state::context::Context;
+
+/// A file's staged rows, before any record names them.
+pub(crate) struct StagedFile {
+    /// One for each reader.
+    pub entries: Vec<Entry>,
+    pub notices: Vec<String>,
+}
+
+/// What a step is for.
+#[derive(Clone, Copy)]
+struct Purpose<'a> {
+    /// The reader whose entry it goes into.
+    reader: usize,
+    dataset: &'a Dataset,
+    flow: &'a Flow,
+}
+
+struct Steps<'a> {
+    context: &'a Context,
+    pipeline: &'a Pipeline,
+    steps: Vec<StageStep>,
+    purposes: Vec<Purpose<'a>>,
+}
+
+/// Stages the file for each reader, into an entry with the id beside it.
+pub(crate) async fn stage(
+    context: &Context,
+    pipeline: &Pipeline,
+    readers: &[(&Reader<'_>, EntryId)],
+    file: &Fetched,
+) -> Result<StagedFile> {
+    let mut steps = Steps { context, pipeline, steps: Vec::new(), purposes: Vec::new() };
+    for (at, (reader, _)) in readers.iter().enumerate() {
+        steps.add_reader(at, reader).await?;
+    }
+    steps.add_followers().await?;
+
+    let job = StageJob {
+        info: file.info.clone(),
+        body: file.body.clone(),
+        steps: steps.steps.clone(),
+        moment: context.moment(),
+    };
+    let staged = context.engine.stage(job).await?;
+
+    let mut entries: Vec<_> = readers.iter().map(|(reader, id)| empty_entry(reader, id.clone(), file)).collect();
+    steps.fill(&mut entries, &staged)?;
+    Ok(StagedFile { entries, notices: staged.notices })
+}
+
+fn empty_entry(reader: &Reader, id: EntryId, file: &Fetched) -> Entry {
+    Entry {
+        id,
+        flow: reader.flow.name.clone(),
+        sources: reader.sources.iter().map(|source| source.identity()).collect(),
+        skipped_rows: reader.skipped_rows.clone(),
+        file: file.info.clone(),
+        content: file.content.clone(),
+        payload: Payload::Source(Vec::new()),
+        is_fresh: true,
+        derived: Vec::new(),
+        violations: Default::default(),
+        spilled: None,
+    }
+}
+
+impl<'a> Steps<'a> {
+    async fn add_reader(&mut self, at: usize, reader: &Reader<'a>) -> Result<()> {
+        let purpose = Purpose { reader: at, dataset: reader.dataset, flow: reader.flow };
+        let reads = reader.sources.iter().enumerate().map(|(place, source)| FileRead {
+            source: source.clone(),
+            skipped_rows: reader.skipped_rows.get(place).copied().unwrap_or(0),
+        });
+        if reader.flow.runs_in_ingest() {
+            return self.add_flow(purpose, Reads::File(reads.collect())).await;
+        }
+
+        for read in reads {
+            let columns = read.source.columns();
+            let folder = self.context.ledger.staging(&reader.dataset.name);
+            self.steps.push(StageStep {
+                reads: Reads::File(vec![read]),
+                flow: None,
+                zone: reader.flow.zone,
+                target: Target { layout: Layout::fresh(&columns), folder },
+                columns,
+                rejected_by: None,
+            });
+            self.purposes.push(purpose);
+        }
+        Ok(())
+    }
+
+    /// Runs ahead of refresh, which uses these rows only if they came from exactly the files that it would read.
+    async fn add_followers(&mut self) -> Result<()> {
+        let mut next = 0;
+        while let Some(&Purpose { reader, dataset, .. }) = self.purposes.get(next) {
+            if self.steps[next].flow.is_some() {
+                for (dataset, flow) in followers(self.pipeline, &dataset.name) {
+                    self.add_flow(Purpose { reader, dataset, flow }, Reads::Step(next)).await?;
+                }
+            }
+            next += 1;
+        }
+        Ok(())
+    }
+
+    async fn add_flow(&mut self, purpose: Purpose<'a>, reads: Reads) -> Result<()> {
+        let Purpose { dataset, flow, .. } = purpose;
+        let folder = self.context.folder(dataset).await?;
+        // The file is not at fault.
+        check_overlap(self.pipeline, &folder).map_err(|error| error.of_kind(ErrorKind::Outage))?;
+
+        let dropping = self.pipeline.dropping_flow(dataset, flow).filter(|(_, flow)| flow.rejects.is_some());
+        let rejected_by = dropping.and_then(|(_, dropping)| {
+            let mut earlier = self.purposes.iter().zip(&self.steps);
+            earlier.rposition(|(purpose, step)| std::ptr::eq(purpose.flow, dropping) && step.reads == reads)
+        });
+        self.steps.push(StageStep {
+            reads,
+            flow: Some(flow.clone()),
+            zone: flow.zone,
+            columns: dataset.columns.clone(),
+            target: Target { layout: dataset.fresh_layout(), folder: folder.join("data") },
+            rejected_by,
+        });
+        self.purposes.push(purpose);
+        Ok(())
+    }
+
+    /// Puts what each step produced into its reader's entry.
+    fn fill(&self, entries: &mut [Entry], staged: &Staged) -> Result<()> {
+        for ((step, purpose), output) in self.steps.iter().zip(&self.purposes).zip(&staged.outputs) {
+            let entry = &mut entries[purpose.reader];
+            let rows = output.rows.clone();
+            match (&step.reads, &step.flow, &mut entry.payload) {
+                (Reads::File(_), Some(_), _) => {
+                    entry.payload = Payload::Rows(rows);
+                    entry.violations = output.violations.clone();
+                }
+                (Reads::File(reads), None, Payload::Source(sources)) => {
+                    sources.push((source_key(purpose.flow, &reads[0].source), rows));
+                }
+                (Reads::Step(parent), Some(flow), _) => entry.derived.push(Derived {
+                    table: purpose.dataset.name.clone(),
+                    flow: flow.name.clone(),
+                    fingerprint: flow.fingerprint.clone(),
+                    input: staged.outputs[*parent].rows.locations(),
+                    rows,
+                    violations: output.violations.clone(),
+                }),
+                _ => return Err(Error::internal("a step with no purpose")),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Refuses a table's folder that one of the pipeline's sources would read back.
+pub(crate) fn check_overlap(pipeline: &Pipeline, folder: &Location) -> Result<()> {
+    for (_, flow) in pipeline.flows() {
+        if let Some(source) = flow.file_sources().find(|source| source.overlaps_table(folder)) {
+            return Err(flow.blame(source.overlap(folder)));
+        }
+    }
+    Ok(())
+}
