@@ -404,9 +404,10 @@ Resources:
                 Effect: Allow
                 Action: s3:ListBucket
                 Resource: !Sub arn:${AWS::Partition}:s3:::${Bucket}
+              # It reads staged rows back, to compare them with those of a file that is sent again.
               - Sid: StageRows
                 Effect: Allow
-                Action: s3:PutObject
+                Action: ["s3:GetObject", "s3:PutObject"]
                 Resource:
                   - !Sub arn:${AWS::Partition}:s3:::${Bucket}/${Prefix}/${WarehouseFolder}/*
                   - !Sub arn:${AWS::Partition}:s3:::${Bucket}/${Prefix}/${StorageFolder}/*
@@ -414,12 +415,6 @@ Resources:
                 Effect: Allow
                 Action: ["dynamodb:GetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:DeleteItem"]
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${CheckpointTable}
-              - Sid: ReadMetadata
-                Effect: Allow
-                Action: s3:GetObject
-                Resource:
-                  - !Sub arn:${AWS::Partition}:s3:::${Bucket}/${Prefix}/${WarehouseFolder}/*/metadata/*
-                  - !Sub arn:${AWS::Partition}:s3:::${Bucket}/${Prefix}/${StorageFolder}/*/metadata/*
               - Sid: Database
                 Effect: Allow
                 Action: glue:GetDatabase

@@ -59,7 +59,7 @@ class Deployment:
         if definitions and (error := self.redeploy()):
             return {"error": error}
 
-        payload = control_payload(step.get("command", "run"))
+        payload = control_payload(f"{step.get('command', 'run')} {step.get('sluice_flags', '')}")
         # An event wakes a refresh of everything, which a selective step must not have.
         if records and not payload:
             assert set(self.functions.notify(*records)) <= {"loaded", "noted", "ignored"}

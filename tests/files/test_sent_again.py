@@ -92,10 +92,10 @@ def test_a_grown_file_keeps_its_earlier_stamps_and_takes_back_a_cut_row(project)
     send(project, whole[: whole.index("2,south")])
     first = project.rows("bronze")
     send(project, whole[: whole.index("50\n")])
-    second = project.rows("bronze")
-    assert second[:1] == first
+    assert project.rows("bronze")[:1] == first
+    # The upload that ended in a cut row is loaded again as a whole.
     send(project, whole)
-    assert project.rows("bronze")[:2] == second[:2]
+    assert project.rows("bronze")[:1] == first
     assert project.rows("bronze", "id", "amount") == [(1, "10"), (2, "5"), (3, "750"), (4, "1")]
 
 
@@ -155,7 +155,7 @@ def test_retry_adds_a_held_version_or_swaps_it_for_the_previous_one_with_its_gro
     [(["1,{},10", "2,{},5"], [[(1, 10), (2, 5)]]), (["1,{},99"], [[(1, 10)], [(1, 99)]])],
     ids=["grown", "edited"],
 )
-def test_events_for_two_versions_give_the_same_rows_in_either_order(cloud, later, allowed):
+def test_events_for_two_versions_double_no_row_in_either_order(cloud, later, allowed):
     medallion(cloud).keep_versions()
     with start_fleet(cloud, binary("ingest").parent, cloud.package(), refreshes=1) as fleet:
         for region, step in (("forward", 1), ("backward", -1)):
@@ -165,7 +165,8 @@ def test_events_for_two_versions_give_the_same_rows_in_either_order(cloud, later
         fleet.await_quiet()
     rows = cloud.rows("silver")
     forward, backward = ([(id, n) for id, region, n in rows if region == name] for name in ("forward", "backward"))
-    assert forward == backward and forward in allowed
+    assert forward in allowed and backward in allowed
+    assert len(cloud.files("--quarantined")) == 2 * (len(allowed) - 1)
 
 
 def test_an_ignored_version_is_listed_and_loads_by_retry_or_once_the_option_is_replace(local):

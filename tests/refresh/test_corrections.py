@@ -81,7 +81,7 @@ def test_a_rebuild_that_would_lose_a_removed_column_or_stream_needs_force(local)
     local.define(merged_sql=union.format(""))
     local.run()
     assert "no longer reads" in local.refused("unload", "b.csv")
-    local.define(merged_sql=None, silver_sql=SILVER.replace("id,", "id AS key,"))
+    local.define(merged_sql=None, silver_sql=SILVER.replace("id,", ""))
     assert "`id` is no longer defined" in local.refused("unload", "b.csv")
 
 
@@ -124,7 +124,7 @@ def test_a_full_refresh_needs_force_to_swap_a_loaded_version_for_an_ignored_one(
 @pytest.mark.parametrize(
     ("query", "why"),
     [
-        ("id FROM STREAM silver WHERE current_date() > DATE '2000-01-01'", "by the clock"),
+        ("id FROM STREAM silver WHERE current_date() > DATE '2000-01-01'", "from the clock"),
         ("id FROM STREAM silver JOIN gold USING (region)", "joins default.gold"),
     ],
 )

@@ -37,12 +37,10 @@ def policy(function: str, settings: Settings, logs_arn: str, dead_letters_arn: s
         add("KeepTables", ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], own)
         add("WriteSinks", ["s3:PutObject", "s3:DeleteObject"], [settings.objects_arn(settings.sink_folder)])
     else:
-        add("StageRows", ["s3:PutObject"], own)
+        # It reads staged rows back, to compare them with those of a file that is sent again.
+        add("StageRows", ["s3:GetObject", "s3:PutObject"], own)
     items = ["dynamodb:GetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:DeleteItem"]
     add("Checkpoints", items, [arn("dynamodb", f"table/{settings.checkpoint_table}")])
-    if not publishes:
-        folders = [settings.warehouse_folder, settings.storage_folder]
-        add("ReadMetadata", ["s3:GetObject"], [settings.objects_arn(f"{folder}/*/metadata") for folder in folders])
     add("Database", catalog[:1], [arn("glue", resource) for resource in database[:2]])
     add("Catalog", catalog[1:], [arn("glue", resource) for resource in database])
     add("Invoke", ["lambda:InvokeFunction"], [arn("lambda", f"function:{settings.named(name)}") for name in invoked])

@@ -14,7 +14,7 @@ use sluice_planner::{Definitions, Home, Lookup, plan_query};
 use crate::array::Batch;
 use crate::io::{Storage, scan};
 use crate::jobs::Engine;
-use crate::jobs::engine::types;
+use crate::array::types;
 
 #[derive(Default)]
 pub struct MemoryStorage {
@@ -98,6 +98,8 @@ impl View {
         let planned = plan_query(sql, &Definitions::default(), &spec.settings, home)
             .unwrap_or_else(|error| panic!("{sql}: {error}"));
         let flow = Flow {
+            lineage: Default::default(),
+            rejects: None,
             name: "view".to_owned(),
             plan: planned.plan,
             zone: Zone::UTC,
@@ -123,7 +125,7 @@ impl View {
 
     fn moment(&mut self) -> Moment {
         self.moments += 1;
-        Moment { now: 0, seed: [self.moments, 0] }
+        Moment { now: Default::default(), seed: [self.moments, 0] }
     }
 
     pub fn insert(&mut self, name: &str, rows: &[Vec<Value>]) {
@@ -145,6 +147,7 @@ impl View {
     fn run(&mut self, plan: Arc<Plan>) -> Result<Produced> {
         let moment = self.moment();
         let job = RunJob {
+            rejected: None,
             flow: self.flow.clone(),
             feeds: self.feeds(&plan),
             plan,
@@ -191,7 +194,7 @@ impl View {
 
     /// The answer of the query itself, with no fold and no state.
     pub fn wanted(&self) -> Vec<Vec<Value>> {
-        let (plan, moment) = (&self.flow.plan, Moment { now: 0, seed: [0, 0] });
+        let (plan, moment) = (&self.flow.plan, Moment { now: Default::default(), seed: [0, 0] });
         sorted(self.engine.query(plan, &self.columns, &self.feeds(plan), Zone::UTC, moment).unwrap().rows().unwrap())
     }
 }

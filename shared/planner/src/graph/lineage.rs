@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 
 use sluice_builtins::function;
 use sluice_model::{
-    AggregateCall, ColumnLineage, Digest, Expr, ExprKind, Field, FileSource, Input, Lineage, Logic, Node, OnViolation,
-    Overwrite, Plan, ReadOptions, Step, Type, Value, Zone, widened,
+    AggregateCall, ColumnLineage, Digest, Expr, ExprKind, Field, Input, Lineage, Logic, Node, OnViolation,
+    Plan, Step, Type, Value, Zone, widened,
 };
 
 /// How a value, or a choice of rows, comes about.
@@ -105,9 +105,10 @@ pub fn chooses_rows_at_random(plan: &Plan) -> bool {
 }
 
 fn leaf(input: &Input) -> Output {
-    let (origin, reading) = match input {
-        Input::Table { name, .. } => (name.to_string(), Digest::default()),
-        Input::Files(source) => (String::new(), reading_of(source)),
+    // A reader's options are left out, because a rebuild keeps the rows that were read under the earlier ones.
+    let origin = match input {
+        Input::Table { name, .. } => name.to_string(),
+        Input::Files(_) => String::new(),
     };
     let of_column = |column: Field| {
         let name = column.name.to_lowercase();
@@ -121,15 +122,9 @@ fn leaf(input: &Input) -> Output {
         }
     };
     Output {
-        rows: Derivation::of(Digest::of(&(&origin, reading)), []),
+        rows: Derivation::of(Digest::of(&origin), []),
         columns: input.columns().into_iter().map(of_column).collect(),
     }
-}
-
-/// The options that turn a file into rows.
-fn reading_of(source: &FileSource) -> Digest {
-    let options = ReadOptions { overwrite: Overwrite::default(), name_filter: None, ..source.options.clone() };
-    Digest::of(&(source.format, options))
 }
 
 fn is_widening(from: &Type, to: &Type) -> bool {

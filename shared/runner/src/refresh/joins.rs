@@ -97,7 +97,7 @@ impl<'a> Joins<'a> {
         Ok(awaited)
     }
 
-    /// A file that the stream reads too is no reason to wait: its rows are missing from both sides alike.
+    /// A file that the stream reads too is missing from both sides alike, until it is queued for both.
     fn is_streamed(&self, file: &Location) -> bool {
         self.stream.iter().any(|flow| flow.streams_file(file))
     }
@@ -188,11 +188,7 @@ impl<'a> Joins<'a> {
         let ledger = &self.context.ledger;
         let generation = self.generations.of(&dataset.name).number;
         let mut queued = ledger.queue(&dataset.name, Some(generation), usize::MAX).await?;
-        queued.retain(|entry| {
-            entry.file.modified <= until
-                && belongs(entry, dataset, progress.as_ref())
-                && !self.is_streamed(&entry.file.location)
-        });
+        queued.retain(|entry| entry.file.modified <= until && belongs(entry, dataset, progress.as_ref()));
         if let Some(table) = (self.table)(&dataset.name).filter(|_| !queued.is_empty()) {
             let published = ledger.open(Published::of(&table)?.ids).await?;
             queued.retain(|entry| !published.contains(&entry.id));

@@ -7,18 +7,19 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use futures::executor::LocalSpawner;
 use futures::task::LocalSpawnExt;
-use sluice_ledger::SECOND;
 use sluice_model::{Control, Error, ErrorKind, Moment, Result, Target};
-use sluice_runner::{Arrival, Engine, FileOutcome, Report, Runner, Workers};
+use sluice_runner::{Arrival, Deadline, Engine, FileOutcome, Report, Runner, Workers};
 use sluice_tables::{Change, Data, Description, Tables};
 
 use crate::engine::{Fed, Toy};
 use crate::project::{Project, Role};
 use crate::services::remote;
-use crate::world::World;
+use crate::world::{SECOND, State, World};
 
 /// More tries than any run of faults can spoil.
 const UNTIL_DONE: u32 = 100;
+/// How long Lambda lets an invocation run.
+pub const TIMEOUT: i64 = 900 * SECOND;
 
 #[derive(Clone, Debug)]
 pub enum Call {
@@ -51,12 +52,12 @@ impl Deployed {
     }
 
     async fn compact(&self, role: Role) -> Result<()> {
-        let tables = Tables::new(&self.runner.ledger.services);
+        let tables = Tables::new(&self.runner.context.ledger.services);
         let Some(table) = tables.load(&role.table()).await? else { return Ok(()) };
         let rows = tables.rows(&table).await?;
         let (removed, target) =
             (rows.locations(), Target { layout: rows.layout.clone(), folder: table.folder().join("data") });
-        let added = self.engine.rewrite(vec![rows], target, Moment { now: 0, seed: [0, 0] }).await?.files;
+        let added = self.engine.rewrite(vec![rows], target, Moment { now: Default::default(), seed: [0, 0] }).await?.files;
         let change = Change {
             folder: table.folder(),
             layout: table.layout().clone(),
@@ -147,7 +148,8 @@ impl Cloud {
         let deployed = self.deployed.borrow().clone();
         let mut runner = deployed.runner.clone();
         let time = self.world.with(|state| if state.goes_wrong(10.0) { state.span(&[2_000]) } else { 600 * SECOND });
-        runner.stop_at = Some(self.world.with(|state| state.now) + time);
+        let deadline = |state: &mut State| Deadline { stop_at: state.time_in(time), ends_at: state.time_in(TIMEOUT) };
+        runner.context.deadline = Some(self.world.with(deadline));
         runner.workers = Some(Rc::new(self.clone()));
         match call {
             Call::Event(file) => self.load(&runner, std::slice::from_ref(file), false).await,

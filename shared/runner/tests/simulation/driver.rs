@@ -12,6 +12,7 @@ use crate::engine::{DEADLY_BYTES, read};
 use crate::model::{Contents, File, Model, Verdict, require};
 use crate::project::{Project, Role};
 use crate::services::direct;
+use crate::snapshots::Paths;
 use crate::world::World;
 
 /// No stretch of honest work comes near this.
@@ -25,6 +26,7 @@ pub struct Simulation {
     pub checks_each_commit: bool,
     /// What the errors so far have told the user to run.
     pub advised: Vec<Control>,
+    paths: Paths,
     pool: LocalPool,
     /// It shares no cache with the functions, so it reads what they really wrote.
     reader: Tables,
@@ -35,21 +37,22 @@ impl Simulation {
         let (pool, reader) = (LocalPool::new(), Tables::new(&direct(&world)));
         let cloud = Cloud::new(&world, pool.spawner(), &project);
         let (model, advised) = (Model::default(), Vec::new());
-        Self { world, cloud, project, model, checks_each_commit: true, advised, pool, reader }
+        Self { world, cloud, project, model, checks_each_commit: true, advised, paths: Paths::default(), pool, reader }
     }
 
     /// Gives the number of a new content. Nothing is uploaded yet.
     pub fn compose(&mut self, key: Option<String>, lines: u64, bad: bool) -> usize {
         let number = self.model.files.len();
         let key = key.unwrap_or_else(|| format!("{number}.json"));
-        self.model.files.push(File { key, lines, bad, announced: false });
+        self.model.files.push(File { key, lines, bad, ..File::default() });
+        let rows = self.model.ids(number).into_iter().map(|id| format!("{id}\n"));
+        self.model.files[number].text = rows.chain(bad.then(|| "!".to_owned())).collect();
         number
     }
 
     /// Sends one event after each of the delays.
     pub fn upload(&mut self, number: usize, delays: &[i64]) {
-        let text = format!("{:?}{}", self.model.ids(number), if self.model.files[number].bad { "!" } else { "" });
-        self.put(number, text, delays);
+        self.put(number, self.model.files[number].text.clone(), delays);
     }
 
     pub fn upload_deadly(&mut self, number: usize) {
@@ -60,7 +63,7 @@ impl Simulation {
         let file = &mut self.model.files[number];
         file.announced |= !delays.is_empty();
         let location = Location::s3("lake", &format!("in/{}", file.key));
-        self.world.with(|state| state.trace(format_args!("upload {location} {text:.40}, events after {delays:?}")));
+        self.world.with(|state| state.trace(format_args!("upload {location} {:?}, events after {delays:?}", text.trim())));
         let info = self.world.with(|state| state.put(location, text.into()));
         let event = Arrival { version: info.version, size: Some(info.size), ..Arrival::new(info.location) };
         for delay in delays {
@@ -127,7 +130,8 @@ impl Simulation {
         }
         for (name, pointer) in commits {
             let role = Role::named(&name.table);
-            let now = self.contents(role, pointer)?;
+            let now = self.contents(role, pointer.clone())?;
+            self.paths.commit(&self.world, role, &pointer.metadata, &now.paths)?;
             self.world.with(|state| state.trace(format_args!("{name}, generation {}: {:?}", now.generation, now.ids)));
             self.model.commit(&self.project, role, now)?;
         }
@@ -158,6 +162,7 @@ impl Simulation {
             fingerprint: flow["fingerprint"].as_str().unwrap_or_default().to_owned(),
             rows: rows.into_iter().collect(),
             ids,
+            paths: files.locations().into_iter().collect(),
         })
     }
 
@@ -173,12 +178,18 @@ impl Simulation {
 
     /// Every table equals the model, and every bad file is on record.
     pub fn check_settled(&self) -> Verdict {
-        for role in self.project.roles() {
-            self.model.settled(&self.project, role, &self.table(role)?)?;
+        for role in self.project.roles().into_iter().filter(|role| *role != Role::Unsampled) {
+            let mut contents = self.table(role)?;
+            // Between them the two hold each row once.
+            if role == Role::Sampled {
+                contents.ids.extend(self.table(Role::Unsampled)?.ids);
+                contents.ids.sort();
+            }
+            self.model.settled(&self.project, role, &contents)?;
         }
         let records = self.quarantined();
         for file in self.model.current().into_iter().map(|number| &self.model.files[number]).filter(|file| file.bad) {
-            let recorded = records.iter().any(|record| record.file.location.file_name() == file.key);
+            let recorded = records.iter().any(|record| record.file.location.as_str().ends_with(&format!("in/{}", file.key)));
             require(recorded, || format!("{} is bad, and not quarantined", file.key))?;
         }
         Ok(())

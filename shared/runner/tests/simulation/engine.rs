@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::BufReader;
+use std::io::read_to_string;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use sluice_ledger::{Fetched, Objects, Services};
 use sluice_model::{
-    Body, DataFile, Error, Feed, Field, FileSource, Layout, Location, Moment, Pipeline, Produced, Reads, Result, Rows,
+    Body, CompareJob, Overlap, Prefix, DataFile, Error, Feed, Field, FileSource, Layout, Location, Moment, Pipeline, Produced, Reads, Result, Rows,
     RunJob, Sink, SourceSchema, StageJob, Staged, Target, Type, Zone, find_field,
 };
 use sluice_runner::Engine;
@@ -45,9 +45,12 @@ fn field_ids(layout: &Layout) -> BTreeMap<String, i32> {
     layout.columns.iter().zip(&layout.ids).map(|(column, ids)| (column.name.clone(), ids.id)).collect()
 }
 
+fn text(body: &Body) -> String {
+    read_to_string(body.open().unwrap()).unwrap()
+}
+
 fn parse(body: &Body) -> Result<Vec<u64>> {
-    serde_json::from_reader(BufReader::new(body.open().unwrap()))
-        .map_err(|error| Error::new("MALFORMED_RECORD_IN_PARSING", error))
+    text(body).lines().map(|line| line.parse().map_err(|error| Error::new("MALFORMED_RECORD_IN_PARSING", error))).collect()
 }
 
 /// Fails where a reader of Iceberg would fail, or would see nulls.
@@ -123,6 +126,12 @@ impl Toy {
             .collect()
     }
 
+    /// Takes out the rows that the flow drops by chance, and gives them.
+    fn drop_at_random(&self, role: Role, rows: &mut Vec<Row>) -> Vec<Row> {
+        let is_sampled = matches!(role, Role::Sampled | Role::Unsampled);
+        rows.extract_if(.., |_| is_sampled && self.world.with(|state| state.random.bool())).collect()
+    }
+
     /// Gives the rows that take the place of the files with changed keys, and those files.
     async fn merge(&self, mut rows: Vec<Row>, current: &Rows) -> Result<(Vec<Row>, Vec<Location>)> {
         let key = |row: &Row| Role::Latest.key(row.id);
@@ -153,9 +162,34 @@ impl Engine for Toy {
         Ok(self.planned.borrow().1.clone())
     }
 
-    async fn new_columns(&self, source: Arc<FileSource>, file: Fetched, _: Zone) -> Result<Vec<Field>> {
-        let own = own_column(parse(&file.body)?[0]).filter(|name| find_field(&source.schema.data, name).is_none());
-        Ok(own.into_iter().map(|name| Field::new(name, Type::String)).collect())
+    async fn evolved_schema(
+        &self,
+        source: Arc<FileSource>,
+        mut stored: SourceSchema,
+        file: Fetched,
+        _: Zone,
+    ) -> Result<Option<SourceSchema>> {
+        let own: BTreeSet<_> = parse(&file.body).unwrap_or_default().into_iter().filter_map(own_column).collect();
+        let lacks = |schema: &SourceSchema, name: &String| find_field(&schema.data, name).is_none();
+        let is_new = own.iter().any(|name| lacks(&source.schema, name) || lacks(&stored, name));
+        let unstored: Vec<_> = own.into_iter().filter(|name| lacks(&stored, name)).collect();
+        stored.data.extend(unstored.into_iter().map(|name| Field::new(name, Type::String)));
+        Ok(is_new.then_some(stored))
+    }
+
+    async fn prefix(&self, _: Arc<FileSource>, file: Fetched, bytes: u64, _: Zone) -> Result<Prefix> {
+        let start = text(&file.body.prefix(bytes));
+        Ok(Prefix { rows: start.lines().count() as u64, last_row_is_cut: !start.ends_with('\n') })
+    }
+
+    async fn first_column(&self, _: Arc<FileSource>, _: Fetched) -> Result<Option<String>> {
+        Ok(Some("id".to_owned()))
+    }
+
+    async fn compare(&self, job: CompareJob) -> Result<Overlap> {
+        let earlier: BTreeSet<_> = self.read(&job.earlier).await?.iter().map(|row| row.id).collect();
+        let shares_a_row = self.read(&job.later).await?.iter().any(|row| earlier.contains(&row.id));
+        Ok(if shares_a_row { Overlap::Row } else { Overlap::Nothing })
     }
 
     async fn stage(&self, job: StageJob) -> Result<Staged> {
@@ -165,27 +199,45 @@ impl Engine for Toy {
         }
         let own: Vec<Row> =
             parse(&job.body)?.into_iter().map(|id| Row { id, by: self.project.deploy, cut: false }).collect();
-        let (mut results, mut staged) = (Vec::<Vec<Row>>::new(), Staged::default());
+        let mut staged = Staged::default();
+        let mut results: Vec<Vec<Row>> = Vec::new();
+        let mut dropped: Vec<Vec<Row>> = Vec::new();
         for step in &job.steps {
-            let input = if let Reads::Step(earlier) = step.reads { &results[earlier] } else { &own };
-            let result = match &step.flow {
-                Some(flow) => self.compute(Role::named(&flow.name), &step.columns, input),
-                None => input.clone(),
+            let input = match &step.reads {
+                Reads::Step(earlier) => &results[*earlier],
+                Reads::File(reads) => &own[reads[0].skipped_rows as usize..],
             };
-            let rows = self.write(&result, step.target.as_ref().unwrap()).await?;
-            staged.outputs.push(Produced { rows, ..Produced::default() });
+            let (result, rest) = match (&step.flow, step.rejected_by) {
+                (_, Some(dropping)) => (dropped[dropping].clone(), Vec::new()),
+                (Some(flow), None) => {
+                    let mut rows = self.compute(Role::named(&flow.name), &step.columns, input);
+                    let rest = self.drop_at_random(Role::named(&flow.name), &mut rows);
+                    (rows, rest)
+                }
+                (None, None) => (input.to_vec(), Vec::new()),
+            };
+            staged.outputs.push(Produced { rows: self.write(&result, &step.target).await?, ..Produced::default() });
             results.push(result);
+            dropped.push(rest);
         }
         Ok(staged)
     }
 
     async fn run(&self, job: RunJob) -> Result<Produced> {
         let [(_, Feed::Rows(feed)), lookups @ ..] = &job.feeds[..] else { panic!("every flow has a feed of rows") };
-        if let [(_, Feed::Rows(lookup))] = lookups {
-            self.read(lookup).await?;
-        }
         let role = Role::named(&job.flow.name);
         let mut rows = self.compute(role, &job.columns, &self.read(feed).await?);
+        if let [(_, Feed::Rows(lookup))] = lookups {
+            let lookup = self.read(lookup).await?;
+            rows.retain(|row| lookup.iter().any(|other| other.id == row.id));
+        }
+
+        let dropped = self.drop_at_random(role, &mut rows);
+        let mut rejected = Vec::new();
+        if let Some(to) = &job.rejected {
+            rejected.push(self.write(&dropped, &to.target).await?);
+        }
+
         let (mut remembered, mut removed) = (self.read(&job.state).await?, Vec::new());
         match role {
             Role::Firsts => {
@@ -205,7 +257,7 @@ impl Engine for Toy {
             let target = Target { layout: job.target.layout.clone(), folder: job.state_folder.clone() };
             state.push(self.write(&remembered, &target).await?);
         }
-        Ok(Produced { rows: self.write(&rows, &job.target).await?, removed, state, ..Produced::default() })
+        Ok(Produced { rows: self.write(&rows, &job.target).await?, removed, rejected, state, ..Produced::default() })
     }
 
     async fn rewrite(&self, rows: Vec<Rows>, target: Target, _: Moment) -> Result<Rows> {

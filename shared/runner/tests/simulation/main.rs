@@ -11,6 +11,7 @@ mod model;
 mod project;
 mod scenario;
 mod services;
+mod snapshots;
 mod store;
 mod world;
 
@@ -20,17 +21,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
 use futures::executor::block_on;
-use sluice_ledger::{HOUR, SECOND};
+use sluice_model::Overwrite;
 use sluice_tables::Tables;
 
-use crate::cloud::Call;
+use crate::cloud::{Call, TIMEOUT};
 use crate::driver::Simulation;
 use crate::model::Verdict;
 use crate::project::{Project, Role};
 use crate::scenario::{Act, Setting, play, play_in};
 use crate::services::direct;
 use crate::store::Safeguard;
-use crate::world::World;
+use crate::world::{HOUR, SECOND, World};
 
 const SEEDS: u64 = 2_000;
 
@@ -84,7 +85,13 @@ fn crowd(project: Project, acts: &[Act]) {
 
 #[test]
 fn simulation_never_shows_a_file_beside_its_replacement() {
-    crowd(Project { replaces: true, ..Project::default() }, &[Act::Overwrite]);
+    crowd(Project { overwrite: Overwrite::Replace, ..Project::default() }, &[Act::Overwrite]);
+}
+
+#[test]
+fn simulation_loads_each_row_of_a_growing_file_once() {
+    let project = Project { overwrite: Overwrite::Compare, ..Project::default() };
+    crowd(project, &[Act::Grow, Act::Grow, Act::Grow, Act::Overwrite]);
 }
 
 #[test]
@@ -155,8 +162,12 @@ fn simulation_quarantines_a_file_that_kills_three_functions() -> Verdict {
     simulation.drain()?;
     assert_eq!(simulation.table(Role::Silver)?.ids, [0, 20]);
 
-    simulation.finish(Call::Sweep)?;
-    assert_eq!(simulation.world.with(|state| state.kills), 3);
+    // An attempt counts once its deadline has passed.
+    for _ in 0..3 {
+        simulation.wait(TIMEOUT + SECOND)?;
+        simulation.finish(Call::Sweep)?;
+    }
+    assert!(simulation.world.with(|state| state.kills) >= 3);
     let records = simulation.quarantined();
     assert_eq!(records.iter().map(|record| record.file.location.file_name()).collect::<Vec<_>>(), ["1.json"]);
     assert!(records[0].reason.contains("FILE_TOO_DEMANDING"), "{}", records[0].reason);

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sluice_model::Location;
+
 use crate::engine::Row;
 use crate::project::{Project, Role};
 
@@ -9,10 +11,17 @@ use crate::project::{Project, Role};
 pub type Verdict<T = ()> = Result<T, String>;
 
 /// One content of one key. Its place in [`Model::files`] is its number.
+#[derive(Default)]
 pub struct File {
     pub key: String,
+    /// The rows that no other file has.
     pub lines: u64,
+    /// Whether it must be quarantined.
     pub bad: bool,
+    /// The content that it starts with.
+    pub grown_from: Option<usize>,
+    /// The bytes, once it is composed.
+    pub text: String,
     /// Whether an event names it. If none does, it may be overwritten before anything sees it.
     pub announced: bool,
 }
@@ -27,6 +36,7 @@ pub struct Contents {
     pub rows: BTreeSet<Row>,
     /// Sorted, with any repeats.
     pub ids: Vec<u64>,
+    pub paths: BTreeSet<Location>,
 }
 
 #[derive(Default)]
@@ -61,9 +71,13 @@ impl Model {
 
     /// The keys whose one and only content is in bronze, so that unloading them has one right result.
     pub fn unloadable(&self) -> Vec<String> {
-        let is_alone = |key: &String| self.files.iter().filter(|file| file.key == *key).count() == 1;
+        let is_alone = |key: &String| self.files.iter().filter(|file| file.key.rsplit('/').next() == Some(key)).count() == 1;
         let shown = self.shown.iter().filter(|(role, _)| *role == Role::Bronze);
         shown.map(|(_, number)| self.files[*number].key.clone()).filter(is_alone).collect()
+    }
+
+    pub fn is_loaded(&self, number: usize) -> bool {
+        self.shown.contains(&(Role::Bronze, number)) && !self.unloaded.contains(&self.files[number].key)
     }
 
     /// Checks a table's versions in the order of their commits.
@@ -75,10 +89,10 @@ impl Model {
         let files: BTreeSet<usize> = ids.iter().map(|id| file_of(*id)).collect();
         let mut whole: Vec<u64> = files.iter().flat_map(|number| self.ids(*number)).collect();
         whole.retain(|id| role.takes(*id));
-        let selects = matches!(role, Role::Firsts | Role::Latest);
+        let selects = matches!(role, Role::Firsts | Role::Latest | Role::Sampled | Role::Unsampled);
         require(selects || whole == *ids, || format!("{name} holds part of a file: {ids:?}"))?;
         let names: BTreeSet<&String> = files.iter().map(|number| &self.files[*number].key).collect();
-        let both = project.replaces && names.len() < files.len();
+        let both = project.replaces() && names.len() < files.len();
         require(!both, || format!("{name} holds a file beside its replacement: {ids:?}"))?;
 
         let before = self.last.get(&role);
@@ -92,7 +106,7 @@ impl Model {
         let deploys: BTreeSet<u8> = now.rows.iter().filter(is_new).map(|row| row.by).collect();
         let commits =
             |by: &u8| (0..=self.files.len()).any(|new| role.fingerprint(*by, new).to_string() == now.fingerprint);
-        let follows = role.reads_files() || deploys.iter().all(commits);
+        let follows = role.reads_files() || role == Role::Unsampled || deploys.iter().all(commits);
         require(follows, || format!("{name} took rows that another definition computed: {:?}", now.rows))?;
 
         // A view is recomputed for a new column. A stream has only one chance.
@@ -118,10 +132,12 @@ impl Model {
         let (current, reader) = (self.current(), if role.reads_files() { role } else { Role::Bronze });
         let belongs = |number: &usize| {
             let file = &self.files[*number];
-            let appended = !project.replaces && (file.announced || self.shown.contains(&(reader, *number)));
+            let appended = !project.replaces() && (file.announced || self.shown.contains(&(reader, *number)));
             !file.bad && !self.unloaded.contains(&file.key) && (current.contains(number) || appended)
         };
-        let ids = (0..self.files.len()).filter(belongs).flat_map(|number| self.ids(number));
+        let with_earlier = |number| std::iter::successors(Some(number), |number: &usize| self.files[*number].grown_from);
+        let numbers: BTreeSet<_> = (0..self.files.len()).filter(belongs).flat_map(with_earlier).collect();
+        let ids = numbers.into_iter().flat_map(|number| self.ids(number));
         ids.filter(|id| role.takes(*id)).collect()
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sluice_ledger::{Ledger, Services};
 use sluice_model::{
-    Bindings, Dataset, DatasetKind, Digest, Expr, Field, FileSource, Flow, Format, Input, JoinKind, Location, Merge,
+    Bindings, ColumnLineage, Lineage, Dataset, DatasetKind, Digest, Expr, Field, FileSource, Flow, Format, Input, JoinKind, Location, Merge,
     Node, Origin, Overwrite, Pipeline, Plan, ReadOptions, TableName, Type, Zone,
 };
 
@@ -18,10 +18,14 @@ pub enum Role {
     Rejected,
     /// The first of the files' rows for each key. It remembers its keys.
     Firsts,
-    /// The files' rows, each joined to all that bronze holds at the time.
+    /// The files' rows, if bronze holds them at the time.
     Joined,
     /// A row-wise copy of bronze, which ingest computes ahead.
     Silver,
+    /// The rows of bronze that meet an expectation on a random value.
+    Sampled,
+    /// Its other rows, which only the same evaluation can tell.
+    Unsampled,
     /// A merge of bronze, in which the highest id of each key wins.
     Latest,
     /// What bronze held when its `ONCE` flow ran.
@@ -33,12 +37,14 @@ pub enum Role {
 }
 
 impl Role {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Bronze,
         Self::Rejected,
         Self::Firsts,
         Self::Joined,
         Self::Silver,
+        Self::Sampled,
+        Self::Unsampled,
         Self::Latest,
         Self::Backfill,
         Self::Gold,
@@ -46,7 +52,7 @@ impl Role {
     ];
 
     pub fn name(self) -> &'static str {
-        ["bronze", "bronze_rejected", "firsts", "joined", "silver", "latest", "backfill", "gold", "totals"]
+        ["bronze", "bronze_rejected", "firsts", "joined", "silver", "sampled", "sampled_rejected", "latest", "backfill", "gold", "totals"]
             [self as usize]
     }
 
@@ -100,7 +106,7 @@ pub struct Project {
     pub others: Vec<Role>,
     /// The one that the first deploy adds.
     pub late: Option<Role>,
-    pub replaces: bool,
+    pub overwrite: Overwrite,
     /// Whether the tables keep only two snapshots, beyond those that a stream needs.
     pub forgetful: bool,
     /// Whether the source takes new columns from its files, as Auto Loader does.
@@ -115,7 +121,15 @@ impl Project {
     pub fn roles(&self) -> Vec<Role> {
         let late = self.late.filter(|_| self.deploy > 0);
         let has = |role: &Role| *role == Role::Bronze || self.others.contains(role) || late == Some(*role);
-        Role::ALL.into_iter().filter(has).collect()
+        let has_with_its_pair = |role: &Role| match role {
+            Role::Sampled | Role::Unsampled => has(&Role::Sampled) || has(&Role::Unsampled),
+            _ => has(role),
+        };
+        Role::ALL.into_iter().filter(has_with_its_pair).collect()
+    }
+
+    pub fn replaces(&self) -> bool {
+        self.overwrite == Overwrite::Replace
     }
 
     pub fn properties(&self) -> BTreeMap<String, String> {
@@ -155,8 +169,13 @@ impl Project {
     }
 
     pub fn source(&self) -> FileSource {
-        let on_overwrite = if self.replaces { Overwrite::Replace } else { Overwrite::Append };
-        let options = ReadOptions { on_overwrite, evolves: self.evolves, ..ReadOptions::default() };
+        let options = ReadOptions {
+            overwrite: self.overwrite,
+            overwrite_is_set: true,
+            evolves: self.evolves,
+            recursive: Some(true),
+            ..ReadOptions::default()
+        };
         let paths = ["s3://lake/in/".to_owned()];
         let mut source = FileSource::new(&paths, Format::Json, options, true, &Bindings::default()).unwrap();
         source.schema.data = [&[Field::new("id", Type::Long)], &self.new_columns[..]].concat();
@@ -178,7 +197,10 @@ impl Project {
             Role::Totals => over(Node::Aggregate { keys: vec![Expr::column(id, Type::Long)], calls: Vec::new() }),
             _ => scan.clone(),
         };
+        let id_column = ColumnLineage { name: "id".to_owned(), input: Some("id".to_owned()), follows_content: true };
         let flow = Flow {
+            lineage: Lineage { columns: vec![id_column], ..Lineage::default() },
+            rejects: (role == Role::Sampled).then(|| scan.clone()),
             name: role.name().to_owned(),
             plan,
             zone: Zone::UTC,
@@ -198,7 +220,11 @@ impl Project {
             partition_by: Vec::new(),
             cluster_by: Vec::new(),
             sink: None,
-            rejects_of: (role == Role::Rejected).then(|| Role::Bronze.table()),
+            rejects_of: match role {
+                Role::Rejected => Some(Role::Bronze.table()),
+                Role::Unsampled => Some(Role::Sampled.table()),
+                _ => None,
+            },
             flows: vec![flow],
         }
     }

@@ -1,19 +1,24 @@
 //! Turns a seed into a project, a level of faults, and a short story of what users do meanwhile.
 
-use sluice_ledger::{HOUR, SECOND};
-use sluice_model::Control;
+use sluice_model::{Control, Overwrite};
 
-use crate::cloud::Call;
+use crate::cloud::{Call, TIMEOUT};
 use crate::driver::Simulation;
-use crate::model::Verdict;
+use crate::model::{File, Verdict};
 use crate::project::{Project, Role};
 use crate::store::Safeguard;
-use crate::world::{State, World};
+use crate::world::{HOUR, SECOND, State, World};
 
 #[derive(Clone, Copy)]
 pub enum Act {
     Drop,
     Overwrite,
+    /// A file is sent again with more rows.
+    Grow,
+    /// A file is sent again with a row that is loaded, among new ones.
+    Correct,
+    /// A loaded file turns up in another folder.
+    Copy,
     Announce,
     Unload,
     Refresh,
@@ -26,7 +31,7 @@ pub enum Act {
 }
 
 /// With how often each comes. The events alone must bring these to every table.
-const CALM: [(Act, usize); 4] = [(Act::Drop, 5), (Act::Overwrite, 3), (Act::Announce, 1), (Act::Unload, 2)];
+const CALM: [(Act, usize); 7] = [(Act::Drop, 5), (Act::Overwrite, 3), (Act::Grow, 3), (Act::Correct, 1), (Act::Copy, 1), (Act::Announce, 1), (Act::Unload, 2)];
 const OTHERS: [(Act, usize); 7] = [
     (Act::Refresh, 1),
     (Act::FullRefresh, 1),
@@ -52,10 +57,11 @@ impl Setting {
     pub fn any(state: &mut State) -> Self {
         let others: Vec<Role> = (0..state.pick(&[1, 1, 2])).map(|_| state.pick(&Role::ALL[1..])).collect();
         let late = Some(state.pick(&Role::ALL)).filter(|role| !role.reads_files() && !others.contains(role));
-        let (replaces, evolves) = (state.random.u8(..3) == 0, state.random.u8(..4) == 0);
         // Once a joined table has changed, a replacement is quarantined.
-        let replaces = replaces && !others.contains(&Role::Joined);
-        let project = Project { others, late, replaces, evolves, forgetful: state.random.bool(), ..Project::default() };
+        let rarest = if others.contains(&Role::Joined) { Overwrite::Compare } else { Overwrite::Replace };
+        let overwrite = state.pick(&[Overwrite::Compare, Overwrite::Compare, Overwrite::Append, rarest]);
+        let evolves = state.random.u8(..4) == 0;
+        let project = Project { others, late, overwrite, evolves, forgetful: state.random.bool(), ..Project::default() };
         let faults = state.pick(&[0.0, 0.001, 0.003, 0.006, 0.015]);
         let acts = CALM.iter().chain(OTHERS.iter().filter(|_| faults > 0.0));
         let acts = acts.flat_map(|(act, weight)| vec![*act; *weight]).collect();
@@ -90,8 +96,8 @@ pub fn play_in(world: &World, Setting { project, faults, acts, pauses }: Setting
     if calm {
         simulation.check_settled().map_err(|violation| format!("with no fault and before any sweep, {violation}"))?;
     }
-    // The lease of a function that was killed runs out.
-    simulation.wait(60 * SECOND)?;
+    // The lease and the deadline of a function that was killed run out.
+    simulation.wait(TIMEOUT + 60 * SECOND)?;
     simulation.advised.clear();
     simulation.finish(Call::Sweep)?;
     for control in std::mem::take(&mut simulation.advised) {
@@ -112,7 +118,10 @@ impl Simulation {
         let run = |control: Control| self.cloud.send(0, Call::Run(control));
         match act {
             Act::Drop => self.drop_new(calm),
-            Act::Overwrite => self.overwrite(calm),
+            Act::Grow if self.project.overwrite == Overwrite::Compare => self.grow(calm),
+            Act::Correct if self.project.overwrite == Overwrite::Compare => self.repeat_rows(false, calm),
+            Act::Copy => self.repeat_rows(true, calm),
+            Act::Overwrite | Act::Grow | Act::Correct => self.overwrite(calm),
             Act::Announce => self.announce(self.any_current(), calm),
             Act::Unload => self.unload(),
             Act::Refresh => run(Control { refresh: named, ..Control::default() }),
@@ -149,10 +158,43 @@ impl Simulation {
 
     fn overwrite(&mut self, calm: bool) {
         let key = self.model.files[self.any_current()].key.clone();
-        if !self.model.unloaded.contains(&key) {
+        if !self.model.unloaded.contains(&key) && !key.starts_with("copy") {
             let number = self.compose(Some(key), self.pick(&[1, 2, 3, 3]), false);
             self.announce(number, calm);
         }
+    }
+
+    /// Now and then the upload ends in the middle of its last row, which the next one takes back.
+    fn grow(&mut self, calm: bool) {
+        let earlier = self.any_current();
+        let File { key, bad, text, .. } = &self.model.files[earlier];
+        if *bad || self.model.unloaded.contains(key) {
+            return;
+        }
+        let start = format!("{}\n", text.trim_end());
+        let number = self.compose(Some(key.clone()), self.pick(&[1, 2, 3]), false);
+        let is_cut = self.pick(&[true, false, false]) && !self.project.others.contains(&Role::Joined);
+
+        let file = &mut self.model.files[number];
+        file.grown_from = Some(earlier);
+        file.text = start + if is_cut { file.text.trim_end() } else { &file.text };
+        self.announce(number, calm);
+    }
+
+    /// Only a file that every flow has loaded gives the repeat one right outcome.
+    fn repeat_rows(&mut self, as_copy: bool, calm: bool) {
+        let earlier = self.any_current();
+        let is_read_by_others = self.project.others.iter().any(|role| role.reads_files());
+        if is_read_by_others || !self.model.is_loaded(earlier) || (as_copy && self.project.replaces()) {
+            return;
+        }
+        let File { key, text, .. } = &self.model.files[earlier];
+        let key = if as_copy { format!("copy{}/{key}", self.model.files.len()) } else { key.clone() };
+        let text = if as_copy { text.clone() } else { format!("{}\n{text}", self.model.files.len() * 10) };
+
+        let number = self.compose(Some(key), 1, true);
+        self.model.files[number].text = text;
+        self.announce(number, calm);
     }
 
     fn unload(&mut self) {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use sluice_ledger::{
     Catalog, Checkpoints, Clock, Fetched, Key, Listing, Objects, Outcome, Page, Pointer, Services, Write,
 };
-use sluice_model::{Body, Digest, Error, Location, ObjectInfo, Result, TableName};
+use sluice_model::{Body, Digest, Error, Location, ObjectInfo, Result, TableName, Timestamp};
 
 use crate::store::Safeguard;
 use crate::world::{Fate, State, World};
@@ -165,6 +165,10 @@ impl Objects for Client {
         let locations = locations.to_vec();
         self.call(format!("delete {} files", locations.len()), move |state| state.delete(&locations)).await
     }
+
+    async fn has_folder(&self, folder: &Location) -> Result<bool> {
+        Ok(!self.list(folder, None).await?.objects.is_empty())
+    }
 }
 
 #[async_trait]
@@ -188,8 +192,8 @@ impl Catalog for Client {
 
 #[async_trait]
 impl Clock for Client {
-    fn now(&self) -> i64 {
-        self.world.with(|state| state.now)
+    fn now(&self) -> Timestamp {
+        self.world.with(|state| state.time_in(0))
     }
 
     fn random(&self) -> u64 {

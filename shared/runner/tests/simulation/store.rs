@@ -5,10 +5,10 @@ use std::ops::Bound;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
-use sluice_ledger::{Condition, Key, Outcome, Page, Pointer, SECOND, Write};
+use sluice_ledger::{Condition, Key, Outcome, Page, Pointer, Write};
 use sluice_model::{Location, ObjectInfo, TableName};
 
-use crate::world::State;
+use crate::world::{SECOND, State};
 
 /// Small, so that every listing has several pages.
 const PAGE: usize = 4;
@@ -115,7 +115,7 @@ impl State {
             bytes = without_published(&bytes);
         }
         let (stamp, size) = (self.serial().to_string(), bytes.len() as u64);
-        let info = ObjectInfo { location, size, modified: self.now, version: Some(stamp.clone()), stamp };
+        let info = ObjectInfo { location, size, modified: self.time_in(0), version: Some(stamp.clone()), stamp, archived: false };
         self.store.objects.entry(info.location.clone()).or_default().push((info.clone(), bytes));
         info
     }

@@ -6,11 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 
 use futures::channel::oneshot;
-use sluice_ledger::SECOND;
+use sluice_model::Timestamp;
 
 use crate::store::{Safeguard, Store};
 
-pub const MILLISECOND: i64 = SECOND / 1_000;
+/// Virtual time counts microseconds.
+pub const MILLISECOND: i64 = 1_000;
+pub const SECOND: i64 = 1_000 * MILLISECOND;
+pub const HOUR: i64 = 3_600 * SECOND;
 const START: i64 = 1_800_000_000 * SECOND;
 
 /// What becomes of one call.
@@ -53,6 +56,10 @@ impl State {
     pub fn serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
+    }
+
+    pub fn time_in(&self, span: i64) -> Timestamp {
+        Timestamp::from_micros(self.now + span)
     }
 
     /// The effect happens even if nobody waits for it any more, as a request outlives its sender.

@@ -197,12 +197,16 @@ fn a_table_is_whole_without_its_unreferenced_files() {
     world.files.lock().unwrap().extend((1..=3).map(|number| (file(number).location, Bytes::new())));
     commit(&world, append(1));
     let table = commit(&world, forgetful(change(Data::Overwrite(vec![file(2)]))));
+    // The snapshot that lists a file as deleted still names it.
+    assert!(block_on(world.tables().unreferenced(&table)).unwrap().iter().all(|one| one.location != file(1).location));
+
+    let table = commit(&world, forgetful(append(4)));
     let found = block_on(world.tables().unreferenced(&table)).unwrap();
     let found: Vec<_> = found.into_iter().map(|object| object.location).collect();
-    // Two data files, and the first snapshot's manifest and list.
-    assert_eq!((found.len(), &found[0], &found[1]), (4, &file(1).location, &file(3).location));
+    // Two data files, the first snapshot's manifest and list, and the second's list and manifest of deletions.
+    assert_eq!((found.len(), &found[0], &found[1]), (6, &file(1).location, &file(3).location));
     world.files.lock().unwrap().retain(|location, _| !found.contains(location));
-    assert_eq!(files_since(&world, None).unwrap(), [file(2)]);
+    assert_eq!(files_since(&world, None).unwrap(), [file(2), file(4)]);
 }
 
 #[test]

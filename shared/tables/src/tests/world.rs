@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use sluice_ledger::{Catalog, Clock, Fetched, Listing, Objects, Outcome, Page, Pointer};
-use sluice_model::{Error, Location, ObjectInfo, Result, TableName};
+use sluice_model::{Error, Location, ObjectInfo, Result, TableName, Timestamp};
 
 use crate::Tables;
 
@@ -33,7 +33,7 @@ impl World {
 }
 
 fn info(location: &Location) -> ObjectInfo {
-    ObjectInfo { location: location.clone(), size: 0, modified: 0, stamp: String::new(), version: None }
+    ObjectInfo { location: location.clone(), size: 0, modified: Timestamp::default(), stamp: String::new(), version: None, archived: false }
 }
 
 #[async_trait]
@@ -64,6 +64,10 @@ impl Objects for World {
         self.files.lock().unwrap().retain(|file, _| !locations.contains(file));
         Ok(())
     }
+
+    async fn has_folder(&self, folder: &Location) -> Result<bool> {
+        Ok(!self.list(folder, None).await?.objects.is_empty())
+    }
 }
 
 #[async_trait]
@@ -89,8 +93,8 @@ impl Catalog for World {
 
 #[async_trait]
 impl Clock for World {
-    fn now(&self) -> i64 {
-        1_800_000_000_000_000
+    fn now(&self) -> Timestamp {
+        Timestamp::from_millis(1_800_000_000_000)
     }
 
     fn random(&self) -> u64 {

@@ -10,7 +10,7 @@ use sluice_model::{
 
 use crate::io::{Storage, scan};
 use crate::jobs::Engine;
-use crate::jobs::engine::types;
+use crate::array::types;
 use crate::testing::MemoryStorage;
 
 type Row = Vec<Value>;
@@ -53,7 +53,7 @@ impl Table {
         }
         self.runs += 1;
         let layout = Layout { partition: self.partition.clone(), ..Layout::fresh(&columns) };
-        let flow = Flow {
+        let flow = Flow { lineage: Default::default(), rejects: None,
             name: "changes".into(),
             plan: plan.clone(),
             zone: Zone::UTC,
@@ -63,7 +63,7 @@ impl Table {
             merge: Some(self.merge.clone()),
             origin: Origin { file: "changes.sql".into(), line: 1 },
         };
-        let job = RunJob {
+        let job = RunJob { rejected: None,
             flow,
             plan,
             columns,
@@ -72,7 +72,7 @@ impl Table {
             state: self.state.clone(),
             current: self.current.clone(),
             state_folder: Location::s3("lake", "state"),
-            moment: Moment { now: 0, seed: [0, self.runs] },
+            moment: Moment { now: Default::default(), seed: [0, self.runs] },
         };
         let produced = Engine::new(self.memory.clone()).merge_in_files_of(self.file_rows, &job)?;
         self.current.layout = produced.rows.layout.clone();
