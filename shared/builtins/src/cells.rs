@@ -2,6 +2,7 @@
 
 use sluice_model::{CastMode, ReadOptions, Result, Type, Value};
 
+use crate::calendar::DAY;
 use crate::json::{read_time, write_time};
 use crate::{Env, TimeText, cast_value, decimals, parse_date, parse_double, parse_integer, to_text};
 
@@ -113,4 +114,34 @@ pub fn csv_text(value: &Value, ty: &Type, options: &ReadOptions, env: &Env) -> R
 pub fn has_shape(text: &str, shape: &str) -> bool {
     let masked = text.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
     masked.eq(shape.bytes())
+}
+
+/// Whether the text, which reads as `ty`, gives all of such a value and no more. Spark also takes `2031` for a date,
+/// and cuts the time off `2031-03-02 18:30`. True for any other type, and under a format of the user's.
+#[inline]
+pub fn is_whole_time(text: &str, ty: &Type, options: &ReadOptions) -> bool {
+    let has_day = || text.bytes().skip(1).filter(|byte| *byte == b'-').nth(1).is_some();
+    let is_midnight = || TimeText::parse(text).is_some_and(|time| time.local % DAY == 0);
+    match ty {
+        Type::Date if options.date_format.is_none() => {
+            has_day() && (text.len() <= 10 && !text.contains([' ', 'T']) || is_midnight())
+        }
+        Type::Timestamp if options.timestamp_format.is_none() => has_day(),
+        Type::TimestampNtz if options.timestamp_ntz_format.is_none() => has_day(),
+        _ => true,
+    }
+}
+
+/// Whether the text is a number, and the nearest double has all of its digits.
+pub fn double_holds(text: &str) -> bool {
+    let Ok(number) = text.parse::<f64>() else { return false };
+    if text.len() <= 15 && number.is_normal() {
+        return true;
+    }
+    let significant = |text: &str| {
+        let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
+        mantissa.replace(|c: char| !c.is_ascii_digit(), "").trim_matches('0').to_owned()
+    };
+    let digits = significant(text);
+    digits.is_empty() || (digits.len() < 64 && significant(&format!("{number:.*e}", digits.len() - 1)) == digits)
 }

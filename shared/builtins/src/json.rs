@@ -5,9 +5,10 @@ use std::fmt::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use sluice_model::{CastMode, Error, Field, ReadOptions, Result, Type, Value, Zone};
+use sluice_model::{CastMode, Error, Field, ReadOptions, Result, Type, Value, Zone, same_name};
 
 use crate::calendar::{self, SECOND, zone_of};
+use crate::cells::{double_holds, is_whole_time};
 use crate::number::format_double;
 use crate::{Env, Pattern, TimeText, cast_value, decimal, parse_double, parse_integer, to_text};
 
@@ -86,6 +87,19 @@ impl Json {
         if let Self::Text(text) = self { text.clone() } else { self.to_string() }
     }
 
+    /// The compact JSON, with each number's own digits. Spark writes `12500000.00` as `1.25E7`.
+    pub fn as_written(&self) -> String {
+        match self {
+            Self::Number(text) if !is_non_finite(text) => text.clone(),
+            Self::Array(items) => format!("[{}]", items.iter().map(Self::as_written).collect::<Vec<_>>().join(",")),
+            Self::Object(members) => {
+                let members = members.iter().map(|(name, value)| format!("{}:{}", quote(name), value.as_written()));
+                format!("{{{}}}", members.collect::<Vec<_>>().join(","))
+            }
+            other => other.to_string(),
+        }
+    }
+
     /// The type that Spark infers for this value. Fields are sorted by name.
     pub fn infer(&self, options: &ReadOptions) -> Type {
         match self {
@@ -152,7 +166,7 @@ pub fn quote(text: &str) -> String {
     out
 }
 
-/// Rewrites what Spark reads beyond standard JSON: single quotes, and bare `NaN` and `Infinity`.
+/// Rewrites what Spark reads beyond standard JSON: single quotes, bare `NaN` and `Infinity`, and half a character.
 fn standardise(text: &str) -> String {
     let (mut out, mut open, mut rest) = (String::new(), None, text);
     while let Some(c) = rest.chars().next() {
@@ -165,6 +179,11 @@ fn standardise(text: &str) -> String {
             (None, '"' | '\'', _) => (open, _) = (Some(c), out.push('"')),
             (Some(quote), _, _) if c == quote => (open, _) = (None, out.push('"')),
             (Some(_), '"', _) => out.push_str("\\\""),
+            (Some(_), '\\', _) if surrogate(rest).is_some() => {
+                let is_pair = surrogate(rest) < Some(0xdc00) && surrogate(&rest[6..]) >= Some(0xdc00);
+                length = if is_pair { 12 } else { 6 };
+                out.push_str(if is_pair { &rest[..length] } else { "\u{fffd}" });
+            }
             (Some(_), '\\', _) => {
                 length += rest[1..].chars().next().map_or(0, char::len_utf8);
                 out.push_str(if rest.starts_with("\\'") { "'" } else { &rest[..length] });
@@ -174,6 +193,11 @@ fn standardise(text: &str) -> String {
         rest = &rest[length..];
     }
     out
+}
+
+/// The half of a UTF-16 pair that the text starts with, as an escape.
+fn surrogate(text: &str) -> Option<u16> {
+    u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok().filter(|unit| (0xd800..0xe000).contains(unit))
 }
 
 /// The type that holds the values of two inferred types.
@@ -233,18 +257,59 @@ fn time_format<'a>(ty: &Type, options: &'a ReadOptions) -> Option<&'a str> {
     }
 }
 
+/// The last member of a name, or else one whose name differs only in case, if that is allowed.
+pub fn member_of<'a>(members: &'a [(String, Json)], name: &str, in_any_case: bool) -> Option<&'a (String, Json)> {
+    let exact = members.iter().rfind(|(own, _)| own == name);
+    exact.or_else(|| members.iter().find(|(own, _)| in_any_case && same_name(own, name)))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rules {
+    /// Those of `from_json`, to the letter.
+    Spark,
+    /// A file's value is not altered to make it fit.
+    DeclaredColumn,
+    /// Nor is it rounded, and the names of fields match in any case, as inference has matched them.
+    InferredColumn,
+}
+
+/// No time of today is so many seconds from 1970, and none since 1973 so few milliseconds.
+const LEAST_MILLISECONDS: u64 = 100_000_000_000;
+
 /// Gives JSON values their types. What does not fit becomes null, and the first such fault is kept.
 pub struct Converter<'a> {
     pub options: &'a ReadOptions,
     pub env: &'a Env,
+    pub rules: Rules,
     pub fault: Option<Error>,
 }
 
 impl Converter<'_> {
+    /// Whether only Spark's rules let the value pass for the type.
+    fn would_alter(&self, json: &Json, ty: &Type) -> bool {
+        match (json, ty) {
+            _ if self.rules == Rules::Spark => false,
+            (Json::Number(text), Type::Timestamp) => {
+                text.trim_start_matches('-').parse().is_ok_and(|n: u64| n >= LEAST_MILLISECONDS)
+            }
+            (Json::Number(text), Type::Double) => self.rules == Rules::InferredColumn && !double_holds(text),
+            (Json::Text(text), _) => !is_whole_time(text.trim(), ty, self.options),
+            _ => false,
+        }
+    }
+
     pub fn convert(&mut self, json: &Json, ty: &Type) -> Result<Value> {
         let value = match (json, ty) {
             (Json::Null, _) => Some(Value::Null),
-            (_, Type::String) => Some(json.to_plain().into()),
+            _ if self.would_alter(json, ty) => None,
+            (Json::Text(_), Type::String) => Some(json.to_plain().into()),
+            (_, Type::String) => {
+                Some(if self.rules == Rules::Spark { json.to_string() } else { json.as_written() }.into())
+            }
+            (Json::Text(text), Type::Decimal(..)) if self.options.number_style.is_some() => {
+                let plain = self.options.number_style.and_then(|style| style.plain(text));
+                plain.and_then(|plain| decimal::parse(&plain, ty)).and_then(Result::ok)
+            }
             (Json::Bool(value), Type::Boolean) => Some((*value).into()),
             (Json::Number(text), Type::Float | Type::Double) => parse_double(text, ty).map(Value::Float),
             (Json::Text(text), Type::Float | Type::Double) => {
@@ -260,8 +325,8 @@ impl Converter<'_> {
                 self.whole(members.iter().map(|(k, v)| (Some(&**k), v)), item)?
             }
             (Json::Object(members), Type::Struct(fields)) => {
-                let member =
-                    |field: &Field| members.iter().rfind(|(name, _)| *name == field.name).map(|(_, json)| json);
+                let in_any_case = self.rules == Rules::InferredColumn;
+                let member = |field: &Field| member_of(members, &field.name, in_any_case).map(|(_, json)| json);
                 Some(
                     fields
                         .iter()
@@ -337,7 +402,9 @@ mod tests {
 
     fn read(text: &str, ty: Type) -> Value {
         let (options, env) = (ReadOptions::default(), Env::new(Zone::UTC, 0, 0));
-        Converter { options: &options, env: &env, fault: None }.convert(&Json::parse(text).unwrap(), &ty).unwrap()
+        Converter { options: &options, env: &env, rules: Rules::Spark, fault: None }
+            .convert(&Json::parse(text).unwrap(), &ty)
+            .unwrap()
     }
 
     #[test]

@@ -12,9 +12,9 @@ use sluice_model::{
 use sluice_planner::{Definitions, Home, Lookup, plan_query};
 
 use crate::array::Batch;
+use crate::array::types;
 use crate::io::{Storage, scan};
 use crate::jobs::Engine;
-use crate::array::types;
 
 #[derive(Default)]
 pub struct MemoryStorage {
@@ -69,6 +69,10 @@ struct Catalog;
 impl Lookup for Catalog {
     fn table(&self, _: &TableName) -> Result<Option<Vec<Field>>> {
         Ok(Some(columns()))
+    }
+
+    fn format(&self, source: &FileSource) -> Result<sluice_model::Format> {
+        Ok(source.format)
     }
 
     fn schema(&self, _: &FileSource) -> Result<SourceSchema> {

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use sluice_ledger::Fetched;
 use sluice_model::{
-    Bindings, CompareJob, Error, ErrorKind, FileRead, FileSource, Location, Moment, Overlap, Pipeline, Prefix,
-    Produced, Reads, Result, Rows, RunJob, Sink, SourceSchema, Spec, StageJob, Staged, Target, Zone,
+    Bindings, CompareJob, DatasetKind, Error, ErrorKind, Evolution, Evolve, Field, FileRead, FileSource, Location,
+    Moment, Overlap, Pipeline, Prefix, Produced, Reads, Result, Rows, RunJob, Sink, SourceSchema, Spec, StageJob,
+    Staged, Target, Zone, widened,
 };
 use sluice_planner::{Definitions, Home, Lookup, plan_pipeline};
 use sluice_runner::Engine;
@@ -43,8 +44,8 @@ impl Planner {
         self.plan_with(asking)
     }
 
-    /// Refuses a schema that would stop the whole project, since a stream never loses a column again.
-    fn check_schema(&self, source: &FileSource, schema: &SourceSchema) -> Result<()> {
+    /// Refuses a schema that would stop the whole project, since a stream never goes back to its earlier one.
+    fn evolution(&self, source: &FileSource, stored: &SourceSchema, schema: SourceSchema) -> Result<Evolution> {
         let mut asking = self.finder.asking(false);
         asking.trial = Some((self.finder.ledger.schema_key(source), schema.clone()));
         match self.plan_with(asking) {
@@ -52,12 +53,23 @@ impl Planner {
                 let known = source.columns();
                 let new = schema.data.iter().chain(&schema.partitions).filter(|column| !known.contains(column));
                 let names: Vec<_> = new.take(5).map(|column| format!("`{}`", column.name)).collect();
-                let message = format!("the pipeline cannot be planned with the new columns {}", names.join(", "));
+                let message =
+                    format!("the pipeline cannot be planned with the new or wider columns {}", names.join(", "));
                 Err(Error::new("NEW_COLUMN_NOT_USABLE", message)
                     .advise(error)
                     .advise("After changing that definition, run `sluice retry`."))
             }
-            planned => planned.map(drop),
+            Err(error) => Err(error),
+            Ok(trial) => {
+                let is_retyped = |before: &[Field], after: &[Field]| widened(before, after).is_err();
+                let mut needs_rebuild =
+                    is_retyped(&stored.data, &schema.data) || is_retyped(&stored.partitions, &schema.partitions);
+                for table in self.current()?.datasets.iter().filter(|it| it.kind != DatasetKind::MaterializedView) {
+                    let after = trial.pipeline.dataset(&table.name);
+                    needs_rebuild |= after.is_some_and(|after| is_retyped(&table.columns, &after.columns));
+                }
+                Ok(Evolution { schema, needs_rebuild })
+            }
         }
     }
 
@@ -103,13 +115,13 @@ impl Engine for Local {
         source: Arc<FileSource>,
         stored: SourceSchema,
         file: Fetched,
+        how: Evolve,
         zone: Zone,
-    ) -> Result<Option<SourceSchema>> {
+    ) -> Result<Option<Evolution>> {
         let planner = self.0.clone();
         self.work(move |engine| {
-            let evolved = engine.evolved_schema(&source, stored, &file.info, &file.body, zone)?;
-            evolved.iter().try_for_each(|schema| planner.check_schema(&source, schema))?;
-            Ok(evolved)
+            let evolved = engine.evolved_schema(&source, stored.clone(), (&file.info, &file.body), how, zone)?;
+            evolved.map(|schema| planner.evolution(&source, &stored, schema)).transpose()
         })
         .await
     }

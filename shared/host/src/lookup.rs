@@ -43,6 +43,7 @@ pub(crate) struct Asking<'a> {
 pub(crate) struct Answers {
     pub tables: BTreeMap<TableName, Result<Option<Table>>>,
     sources: Vec<(FileSource, Result<Found>)>,
+    formats: Vec<(FileSource, Result<Format>)>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -82,7 +83,14 @@ impl Finder {
             is_final || !(everything || source.streaming) || asking.find(source) == *found
         };
         let same_table = |(name, table)| !everything || columns(&asking.load(name)) == columns(table);
-        plan.answers.sources.iter().all(same_source) && plan.answers.tables.iter().all(same_table)
+        let same_format = |(source, format): &(FileSource, Result<Format>)| {
+            (source.streaming && format.is_ok())
+                || !(everything || source.streaming)
+                || asking.find_format(source) == *format
+        };
+        plan.answers.formats.iter().all(same_format)
+            && plan.answers.sources.iter().all(same_source)
+            && plan.answers.tables.iter().all(same_table)
     }
 
     fn infer(&self, source: &FileSource, files: &[ObjectInfo]) -> Result<SourceSchema> {
@@ -127,6 +135,36 @@ impl Asking<'_> {
         }
     }
 
+    fn files(&self, source: &FileSource) -> Result<Vec<ObjectInfo>> {
+        let Finder { ledger, runtime, .. } = self.finder;
+        let is_unreachable = self.offline && source.paths.iter().any(|path| path.root.is_s3());
+        if is_unreachable { Ok(Vec::new()) } else { runtime.block_on(list_source(&*ledger.services.objects, source)) }
+    }
+
+    /// A stream's format is stored, because its files may all be gone later.
+    fn find_format(&self, source: &FileSource) -> Result<Format> {
+        let Finder { ledger, runtime, engine, access, .. } = self.finder;
+        let read = || runtime.block_on(ledger.get::<String>(ledger.format_key(source)));
+        let stored = (source.streaming && !self.offline).then(read).transpose()?;
+        if let Some(name) = stored.as_ref().and_then(|stored| stored.value.as_ref()) {
+            return Format::parse(name);
+        }
+
+        let format = engine.format(&self.files(source)?)?.ok_or_else(|| {
+            Error::new(
+                "UNABLE_TO_INFER_SCHEMA",
+                format!("no file at {} shows which format they have", source.describe()),
+            )
+            .advise("Check the path, add a file, or set the option `format`.")
+        })?;
+        match stored.filter(|_| *access != Access::Read) {
+            Some(stored) if !runtime.block_on(ledger.swap(&stored, Some(&format.name().to_owned())))? => {
+                self.find_format(source)
+            }
+            _ => Ok(format),
+        }
+    }
+
     /// A stream's schema is stored once it has a file, by whoever comes first.
     fn find(&self, source: &FileSource) -> Result<Found> {
         let Finder { ledger, runtime, access, .. } = self.finder;
@@ -140,9 +178,7 @@ impl Asking<'_> {
             }
             return Ok(Found { schema, is_stored: true, to_store: false });
         }
-        let unreachable = self.offline && source.paths.iter().any(|path| path.root.is_s3());
-        let mut files =
-            if unreachable { Vec::new() } else { runtime.block_on(list_source(&*ledger.services.objects, source))? };
+        let mut files = self.files(source)?;
         if stored.is_some() && source.inferred && !files.is_empty() {
             files = runtime.block_on(witnesses(ledger, source, files))?;
         }
@@ -181,6 +217,12 @@ async fn witnesses(ledger: &Ledger, source: &FileSource, files: Vec<ObjectInfo>)
 impl Lookup for Asking<'_> {
     fn table(&self, name: &TableName) -> Result<Option<Vec<Field>>> {
         columns(self.answers.borrow_mut().tables.entry(name.clone()).or_insert_with(|| self.load(name)))
+    }
+
+    fn format(&self, source: &FileSource) -> Result<Format> {
+        let format = self.find_format(source);
+        self.answers.borrow_mut().formats.push((source.clone(), format.clone()));
+        format
     }
 
     fn schema(&self, source: &FileSource) -> Result<SourceSchema> {

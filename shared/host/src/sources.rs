@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use sluice_model::{Error, Field, FileSource, Result, SourceSchema, TableName};
+use sluice_model::{Error, Field, FileSource, Format, Result, SourceSchema, TableName};
 use sluice_planner::{Lookup, plan_pipeline};
 
 use crate::engine::Planner;
@@ -15,13 +15,22 @@ impl Lookup for Noting<'_> {
         self.0.table(name)
     }
 
+    fn format(&self, source: &FileSource) -> Result<Format> {
+        self.1.borrow_mut().push(source.clone());
+        if source.paths.iter().any(|path| path.root.is_s3()) { Err(not_asked()) } else { self.0.format(source) }
+    }
+
     fn schema(&self, source: &FileSource) -> Result<SourceSchema> {
         self.1.borrow_mut().push(source.clone());
         match source.paths.iter().any(|path| path.root.is_s3()) {
-            true => Err(Error::new("UNABLE_TO_INFER_SCHEMA", "S3 was not asked")),
+            true => Err(not_asked()),
             false => self.0.schema(source),
         }
     }
+}
+
+fn not_asked() -> Error {
+    Error::new("UNABLE_TO_INFER_SCHEMA", "S3 was not asked")
 }
 
 impl Planner {

@@ -51,6 +51,9 @@ struct Details {
 
 impl Error {
     /// `condition` is Spark's name for the error wherever Spark has one.
+    /// The condition by which a reader asks for a wider type than its stream has inferred.
+    pub const TYPE_TOO_NARROW: &str = "INFERRED_TYPE_TOO_NARROW";
+
     pub fn new(condition: impl Into<Cow<'static, str>>, message: impl fmt::Display) -> Self {
         Self(Box::new(Details {
             kind: ErrorKind::Invalid,

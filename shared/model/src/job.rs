@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Body, Field, FileSource, Flow, Input, Layout, Location, ObjectInfo, Plan, Rows, Timestamp, Zone};
+use crate::{
+    Body, Field, FileSource, Flow, Input, Layout, Location, ObjectInfo, Plan, Rows, SourceSchema, Timestamp, Zone,
+};
 
 /// One reading of the clock, and the seed for random values and file names.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +63,24 @@ pub struct Staged {
     /// One for each step.
     pub outputs: Vec<Produced>,
     pub notices: Vec<String>,
+}
+
+/// How far a stream's schema is to follow a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evolve {
+    /// It only gains columns, which is quick to find out.
+    Columns,
+    /// Its types widen too, and a column that has had no value takes the type of its first.
+    Types,
+    /// The same, but a column that has had no value keeps the type that it has in the tables.
+    UsedTypes,
+}
+
+#[derive(Clone, Debug)]
+pub struct Evolution {
+    pub schema: SourceSchema,
+    /// Whether a type changes in a way that Iceberg cannot follow in place.
+    pub needs_rebuild: bool,
 }
 
 /// The rows in the first bytes of a file, which an earlier version of it consisted of.

@@ -79,6 +79,21 @@ impl Type {
             _ => self == wider,
         }
     }
+
+    /// Whether inference may widen a column from this type to the other. Its values are checked as they are rewritten.
+    pub fn converts_to(&self, wider: &Type) -> bool {
+        match (self, wider) {
+            (Self::Struct(own), Self::Struct(others)) => own
+                .iter()
+                .all(|field| find_field(others, &field.name).is_some_and(|at| field.ty.converts_to(&others[at].ty))),
+            (Self::Array(a), Self::Array(b)) => a.converts_to(b),
+            (Self::Date, Self::Timestamp | Self::TimestampNtz) => true,
+            (_, Self::String) => !self.is_datetime() && *self != Self::Binary,
+            (_, Self::Double) => self.is_numeric(),
+            (_, Self::Decimal(..)) => self.is_numeric() && !self.is_floating() && self.scale() <= wider.scale(),
+            _ => self.stored().keeps_id_as(&wider.stored()),
+        }
+    }
 }
 
 /// The fields that hold the rows of both lists, `old`'s first, or else the change that prevents it.
@@ -110,6 +125,23 @@ pub struct Rows {
 impl Rows {
     pub fn locations(&self) -> Vec<Location> {
         self.files.iter().map(|file| file.location.clone()).collect()
+    }
+
+    /// For each file, those of a top-level column, where it has any.
+    pub fn stats_of(&self, column: &str) -> impl Iterator<Item = Option<&ColumnStats>> {
+        let id = find_field(&self.layout.columns, column).map(|at| self.layout.ids[at].id);
+        self.files.iter().map(move |file| file.stats.get(&id?))
+    }
+
+    /// Its columns, each in its type among `wanted` if a rewrite can give its values that type.
+    pub fn columns_as(&self, wanted: &[Field]) -> Vec<Field> {
+        let column = |own: &Field| {
+            let mut nulls = self.stats_of(&own.name).zip(&self.files);
+            let is_empty = nulls.all(|(stats, file)| stats.is_some_and(|stats| stats.nulls == file.rows));
+            let other = find_field(wanted, &own.name).map(|at| &wanted[at]);
+            other.filter(|other| is_empty || own.ty.converts_to(&other.ty)).unwrap_or(own).clone()
+        };
+        self.layout.columns.iter().map(column).collect()
     }
 
     pub fn count(&self) -> u64 {

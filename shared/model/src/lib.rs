@@ -12,6 +12,7 @@ mod increment;
 mod job;
 mod layout;
 mod lineage;
+mod locale;
 mod location;
 mod name;
 mod object;
@@ -37,15 +38,16 @@ pub use expr::{
 };
 pub use increment::Increment;
 pub use job::{
-    CompareJob, Feed, FileRead, Moment, Overlap, Prefix, Produced, Reads, RejectedTarget, RunJob, StageJob, StageStep,
-    Staged, Target,
+    CompareJob, Evolution, Evolve, Feed, FileRead, Moment, Overlap, Prefix, Produced, Reads, RejectedTarget, RunJob,
+    StageJob, StageStep, Staged, Target,
 };
 pub use layout::{ColumnStats, DataFile, FieldIds, Layout, Rows, widened};
 pub use lineage::{ColumnLineage, Computed, Lineage, Logic};
+pub use locale::NumberStyle;
 pub use location::Location;
 pub use name::{TableName, same_name};
 pub use object::{Body, ObjectInfo};
-pub use options::{Format, Mode, Overwrite, ReadOptions};
+pub use options::{Format, HeaderRule, LONGEST_SEPARATOR, Mode, Overwrite, ReadOptions};
 pub use pipeline::{Blocked, Dataset, DatasetKind, Flow, Merge, Pipeline, Sink};
 pub use plan::{Expectation, Input, JoinKind, Node, OnViolation, Plan, Step};
 pub use settings::Settings;

@@ -65,6 +65,15 @@ impl Location {
         self.0.strip_suffix('/').unwrap_or(&self.0)
     }
 
+    /// The folder that holds it.
+    pub fn parent(&self) -> Self {
+        Self(
+            self.without_slash()
+                .rsplit_once('/')
+                .map_or_else(|| self.0.clone(), |(folder, _)| format!("{folder}/").into()),
+        )
+    }
+
     pub fn file_name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or_default()
     }

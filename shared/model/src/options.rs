@@ -3,13 +3,14 @@
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
 use serde::Serialize;
 
-use crate::{Error, Result, Zone, nearest};
+use crate::{Error, NumberStyle, Result, Zone, nearest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Format {
     Csv,
     Json,
     Parquet,
+    Text,
 }
 
 impl Format {
@@ -17,9 +18,12 @@ impl Format {
     pub const AUTO_LOADER: &str = "cloudFiles";
 
     pub fn parse(name: &str) -> Result<Self> {
-        [Self::Csv, Self::Json, Self::Parquet].into_iter().find(|f| name.eq_ignore_ascii_case(f.name())).ok_or_else(
-            || Error::unsupported(format!("the format `{name}`")).advise("Use files in CSV, JSON or Parquet."),
-        )
+        [Self::Csv, Self::Json, Self::Parquet, Self::Text]
+            .into_iter()
+            .find(|f| name.eq_ignore_ascii_case(f.name()))
+            .ok_or_else(|| {
+                Error::unsupported(format!("the format `{name}`")).advise("Use files in CSV, JSON, Parquet or text.")
+            })
     }
 
     pub fn name(self) -> &'static str {
@@ -27,7 +31,19 @@ impl Format {
             Self::Csv => "csv",
             Self::Json => "json",
             Self::Parquet => "parquet",
+            Self::Text => "text",
         }
+    }
+
+    /// By the extension, which a compression's may follow. Files of every format end in `.txt`.
+    pub fn of_file_name(name: &str) -> Option<Self> {
+        let format = |extension: &str| match extension.to_lowercase().as_str() {
+            "csv" | "tsv" => Some(Self::Csv),
+            "json" | "jsonl" | "ndjson" => Some(Self::Json),
+            "parquet" => Some(Self::Parquet),
+            _ => None,
+        };
+        name.split('.').skip(1).filter_map(format).last()
     }
 }
 
@@ -50,6 +66,20 @@ pub enum Overwrite {
     Reject,
     Replace,
 }
+
+/// When the first row of a CSV file is its header, provided that [`ReadOptions::header`] is true.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum HeaderRule {
+    #[default]
+    Always,
+    /// Only if it names the declared columns.
+    IfNamed,
+    /// Also if it has words where the rows below it have numbers.
+    IfLikely,
+}
+
+/// In bytes.
+pub const LONGEST_SEPARATOR: usize = 16;
 
 /// A `None` leaves the subject to sluice's own rule.
 ///
@@ -103,6 +133,30 @@ pub struct ReadOptions {
     pub all_strings: bool,
     /// The column that takes, as JSON, the values that have no column or do not fit theirs.
     pub rescued_column: Option<String>,
+    /// Whether the project wants a value that does not fit its column to be rescued, and not to refuse its file.
+    #[serde(skip)]
+    pub rescues_misfits: bool,
+    /// Even then, an inferred type widens where it can.
+    #[serde(skip)]
+    pub widens_before_rescue: bool,
+    /// The project has named the `key=value` folders that give columns.
+    #[serde(skip)]
+    pub has_fixed_folders: bool,
+    #[serde(skip)]
+    pub header_rule: HeaderRule,
+    /// In place of `separator`, if it has more than one byte.
+    #[serde(skip_serializing_if = "is_default")]
+    pub long_separator: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub number_style: Option<NumberStyle>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped_lines: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub whole_text: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Options that only tune how Spark gets to the same rows.
@@ -110,7 +164,7 @@ const WITHOUT_EFFECT: &str = "maxFilesPerTrigger maxBytesPerTrigger latestFirst 
     maxColumns maxCharsPerColumn inputBufferSize samplingRatio compression columnPruning ignoreMissingFiles";
 
 /// Options that are accepted with Spark's default only.
-const FIXED: &str = "ignoreCorruptFiles=false fileNameOnly=false cleanSource=off locale=en-US prefersDecimal=false \
+const FIXED: &str = "ignoreCorruptFiles=false fileNameOnly=false cleanSource=off prefersDecimal=false \
     allowComments=false allowUnquotedFieldNames=false allowSingleQuotes=true allowNumericLeadingZeros=false \
     allowNonNumericNumbers=true allowBackslashEscapingAnyCharacter=false allowUnquotedControlChars=false \
     dropFieldIfAllNull=false inferTimestamp=false";
@@ -118,7 +172,8 @@ const FIXED: &str = "ignoreCorruptFiles=false fileNameOnly=false cleanSource=off
 const HONOURED: &str = "header inferSchema enforceSchema sep delimiter quote escape comment lineSep multiLine \
     encoding charset mode columnNameOfCorruptRecord nullValue emptyValue nanValue positiveInf negativeInf \
     ignoreLeadingWhiteSpace ignoreTrailingWhiteSpace dateFormat timestampFormat timestampNTZFormat preferDate \
-    primitivesAsString timeZone mergeSchema pathGlobFilter recursiveFileLookup basePath onOverwrite";
+    primitivesAsString timeZone mergeSchema pathGlobFilter recursiveFileLookup basePath onOverwrite \
+    locale skipRows wholeText";
 
 impl ReadOptions {
     pub fn parse<'a>(options: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
@@ -167,7 +222,18 @@ impl ReadOptions {
             "inferschema" => self.infer_schema = flag()?,
             "enforceschema" => self.enforce_schema = Some(flag()?),
             "sep" | "delimiter" if value.is_empty() => return Err(invalid("a character")),
-            "sep" | "delimiter" => self.separator = Some(byte()?),
+            "sep" | "delimiter"
+                if value.len() > LONGEST_SEPARATOR || value.contains(['\n', '\r']) && value.len() > 1 =>
+            {
+                return Err(invalid(&format!("at most {LONGEST_SEPARATOR} bytes on one line")));
+            }
+            "sep" | "delimiter" => {
+                self.separator = byte().ok();
+                self.long_separator = self.separator.is_none().then(|| value.replace("\\t", "\t"));
+            }
+            "locale" => self.number_style = Some(NumberStyle::of_locale(value)?),
+            "skiprows" => self.skipped_lines = value.parse().map_err(|_| invalid("a number of lines"))?,
+            "wholetext" => self.whole_text = flag()?,
             "quote" => self.quote = Some(byte()?),
             "escape" => self.escape = Some(byte()?),
             "comment" => self.comment = Some(byte()?).filter(|byte| *byte != 0),

@@ -1,5 +1,6 @@
 //! File sources: which files they read, and which columns those give.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -98,6 +99,9 @@ pub struct SourceSchema {
     pub data: Vec<Field>,
     /// The columns that `key=value` folders give.
     pub partitions: Vec<Field>,
+    /// The data columns that have had no value yet. The first one decides their type.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub open: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -115,6 +119,9 @@ pub struct FileSource {
     /// Whether the project's Python was traced with these columns, so that a file with another must wait.
     #[serde(skip)]
     pub is_traced: bool,
+    /// The columns whose types the project has set by a hint.
+    #[serde(skip)]
+    pub hinted: Vec<String>,
     name_filter: Option<Glob>,
     base: Option<Location>,
 }
@@ -139,6 +146,7 @@ impl FileSource {
             inferred: false,
             excluded: Vec::new(),
             is_traced: false,
+            hinted: Vec::new(),
         })
     }
 
@@ -168,7 +176,7 @@ impl FileSource {
     /// The data column that takes the text of a malformed row.
     pub fn corrupt_column(&self) -> Result<Option<usize>> {
         let at = self.schema.data.iter().position(|field| field.name == self.options.corrupt_column());
-        match at.filter(|_| self.format != Format::Parquet).map(|at| (at, &self.schema.data[at])) {
+        match at.filter(|_| matches!(self.format, Format::Csv | Format::Json)).map(|at| (at, &self.schema.data[at])) {
             Some((_, field)) if field.ty != Type::String => {
                 let message = format!("the column `{}` for corrupt records is {}", field.name, field.ty.sql());
                 Err(Error::new("INVALID_CORRUPT_RECORD_TYPE", message).advise("Declare it as STRING."))
@@ -185,7 +193,25 @@ impl FileSource {
 
     /// Whether a later file can change the stream's stored schema.
     pub fn evolves(&self) -> bool {
-        self.options.evolves
+        self.streaming && self.inferred
+    }
+
+    /// Whether the column's type comes from the files.
+    pub fn infers(&self, column: &str) -> bool {
+        self.inferred && !self.hinted.iter().any(|hinted| same_name(hinted, column))
+    }
+
+    /// Whether a `key=value` folder that first appears later becomes a column.
+    pub fn takes_new_folders(&self) -> bool {
+        self.evolves() && !self.options.has_fixed_folders && (self.options.evolves || !self.options.by_name)
+    }
+
+    /// The keys of the file's folders that give no column, unless the project has chosen that.
+    pub fn new_folders(&self, location: &Location) -> Vec<String> {
+        let is_known =
+            |key: &String| find_field(&self.schema.partitions, key).or(find_field(&self.schema.data, key)).is_some();
+        let keys = self.partition_values(location).into_iter().map(|(key, _)| key);
+        keys.filter(|key| !self.options.has_fixed_folders && !is_known(key)).collect()
     }
 
     /// The data column that takes rescued values.

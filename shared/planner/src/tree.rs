@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sluice_model::{CastMode, Expr, Field, JoinKind, Origin, SubqueryKind, Type, Value};
+use sluice_model::{CastMode, Expr, Field, Format, JoinKind, Origin, SubqueryKind, Type, Value};
 
 /// How deep an expression may nest. Chains of `AND` and of `OR` are flat and count once.
 pub const MAX_TERM_DEPTH: usize = 500;
@@ -128,7 +128,7 @@ pub enum RelKind {
     },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Files {
     pub paths: Vec<String>,
     pub format: String,
@@ -141,6 +141,18 @@ pub struct Files {
 impl Files {
     /// The option by which `read_files` makes itself known to Auto Loader.
     pub const IS_READ_FILES: &str = "$readFiles";
+
+    /// Whether it is a call of `read_files` that leaves the format to its files.
+    pub fn lacks_format(&self) -> bool {
+        let has = |option: &str| self.options.iter().any(|(name, _)| name == option);
+        has(Self::IS_READ_FILES) && !has("format")
+    }
+
+    pub fn with_format(&self, format: Format) -> Self {
+        let mut files = self.clone();
+        files.options.insert(0, ("format".to_owned(), format.name().to_owned()));
+        files
+    }
 }
 
 /// A SQL `SELECT` after its `WHERE`, or a DataFrame's `select` or `agg`.

@@ -31,6 +31,9 @@ fn checked_options(args: &Args, index: usize) -> Result<ReadOptions> {
     match names.find(|name| !OPTIONS.split(' ').any(|known| known.eq_ignore_ascii_case(name))) {
         Some(name) => Err(Error::unsupported(format!("the option `{name}` of `{}`", args.name))
             .advise(format!("It takes: {}.", OPTIONS.replace(' ', ", ")))),
+        None if options.long_separator.is_some() => {
+            Err(Error::unsupported(format!("a long separator in `{}`", args.name)).advise("Use one ASCII character."))
+        }
         None => Ok(options),
     }
 }

@@ -1,9 +1,9 @@
 //! Matches columns, and the fields inside them, by name.
 
-use sluice_builtins::cast_value;
-use sluice_model::{CastMode, Error, Field, Result, Type, Value, Zone, find_field, widened};
+use sluice_model::{Error, Field, Result, find_field, widened};
 
 use crate::array::batch::unread;
+use crate::array::convert::exactly;
 use crate::array::{Batch, column};
 
 /// Gives rows of one list of columns as rows of another. What is missing is null.
@@ -15,20 +15,24 @@ pub struct Conform {
 }
 
 impl Conform {
+    /// Types may differ only as Iceberg allows a column's to change.
     pub fn new(from: &[Field], to: &[Field]) -> Result<Self> {
-        let sources = match from.iter().map(|field| &field.name).eq(to.iter().map(|field| &field.name)) {
-            true => (0..to.len()).map(Some).collect(),
-            false => to.iter().map(|field| find_field(from, &field.name)).collect::<Vec<_>>(),
-        };
-        for (field, source) in to.iter().zip(&sources) {
+        let conform = Self::converting(from, to);
+        for (field, source) in to.iter().zip(&conform.sources) {
             if let Some(Err(change)) = source.map(|at| widened(&from[at..=at], std::slice::from_ref(field))) {
-                return Err(Error::new("INCOMPATIBLE_SCHEMA_CHANGE", format!("stored rows cannot change {change}"))
-                    .advise(
-                        "Refresh the table that holds them first, with --full-refresh if it is a streaming table.",
-                    ));
+                return Err(unfit(&change));
             }
         }
-        Ok(Self { from: from.to_vec(), to: to.to_vec(), sources })
+        Ok(conform)
+    }
+
+    /// Types may differ in any way, as long as no value is altered.
+    pub fn converting(from: &[Field], to: &[Field]) -> Self {
+        let sources = match from.iter().map(|field| &field.name).eq(to.iter().map(|field| &field.name)) {
+            true => (0..to.len()).map(Some).collect(),
+            false => to.iter().map(|field| find_field(from, &field.name)).collect(),
+        };
+        Self { from: from.to_vec(), to: to.to_vec(), sources }
     }
 
     /// Which of the original columns the needed ones come from.
@@ -53,8 +57,9 @@ impl Conform {
             if *from == to.ty || from.stored() == to.ty {
                 return Ok(series.clone());
             }
-            let values = column::values(series, from)?.into_iter().map(|value| convert(value, from, &to.ty));
-            column::series(&values.collect::<Result<Vec<_>>>()?, &to.ty)
+            let values = column::values(series, from)?.into_iter().map(|value| exactly(value, from, &to.ty));
+            let change = || unfit(&format!("`{}` from {} to {}", to.name, from.sql(), to.ty.sql()));
+            column::series(&values.collect::<Option<Vec<_>>>().ok_or_else(change)?, &to.ty)
         };
         Ok(Batch {
             columns: self.to.iter().zip(&self.sources).map(column).collect::<Result<_>>()?,
@@ -63,18 +68,7 @@ impl Conform {
     }
 }
 
-fn convert(value: Value, from: &Type, to: &Type) -> Result<Value> {
-    match (from, to) {
-        _ if value.is_null() => Ok(value),
-        (Type::Struct(from), Type::Struct(to)) => {
-            let field =
-                |to: &Field| find_field(from, &to.name).map(|at| convert(value.item(at).clone(), &from[at].ty, &to.ty));
-            to.iter().map(|to| field(to).unwrap_or(Ok(Value::Null))).collect()
-        }
-        _ if to.is_nested() => {
-            let (from, to) = (from.element(), to.element());
-            value.list().iter().map(|item| convert(item.clone(), &from, &to)).collect()
-        }
-        _ => cast_value(value, from, to, CastMode::Ansi, Zone::UTC),
-    }
+fn unfit(change: &str) -> Error {
+    Error::new("INCOMPATIBLE_SCHEMA_CHANGE", format!("stored rows cannot change {change}"))
+        .advise("Refresh the table that holds them first, with --full-refresh if it is a streaming table.")
 }

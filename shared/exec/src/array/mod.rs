@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod column;
 pub mod conform;
+pub mod convert;
 pub mod order;
 pub mod prefix;
 pub mod strings;

@@ -18,6 +18,7 @@ pub struct CsvStyle {
 pub fn write(format: Format, columns: &[Field], batches: &[Batch], csv: &CsvStyle, env: &Env) -> Result<Vec<u8>> {
     match format {
         Format::Csv => write_csv(columns, batches, csv, env),
+        Format::Text => Err(Error::internal("a sink of the format text")),
         Format::Json => {
             let (ty, options, mut file) = (Type::Struct(columns.into()), ReadOptions::default(), Vec::new());
             each_row(columns, batches, |row| {

@@ -44,6 +44,16 @@ pub fn stored(
     stored_where(storage, rows, columns, needed, &Filters::default())
 }
 
+/// For rows that were staged from source files, whose stream may have widened its types since.
+pub fn staged(
+    storage: &Arc<dyn Storage>,
+    rows: &[Rows],
+    columns: &[Field],
+    needed: &[bool],
+) -> Result<Batches<'static>> {
+    scan(storage, rows, needed, |layout| Ok(Conform::converting(&layout.columns, columns)), |_, _| true)
+}
+
 /// Leaves out the files in which no row can pass the filters.
 pub fn stored_where(
     storage: &Arc<dyn Storage>,
@@ -52,11 +62,22 @@ pub fn stored_where(
     needed: &[bool],
     filters: &Filters,
 ) -> Result<Batches<'static>> {
+    let conform = |layout: &Layout| Conform::new(&layout.columns, columns);
+    scan(storage, rows, needed, conform, |file, layout| filters.admit_stored(file, layout, columns))
+}
+
+fn scan(
+    storage: &Arc<dyn Storage>,
+    rows: &[Rows],
+    needed: &[bool],
+    conform: impl Fn(&Layout) -> Result<Conform>,
+    admit: impl Fn(&DataFile, &Layout) -> bool,
+) -> Result<Batches<'static>> {
     let mut files = Vec::new();
     for rows in rows.iter().filter(|rows| !rows.files.is_empty()) {
-        let conform = Conform::new(&rows.layout.columns, columns)?;
+        let conform = conform(&rows.layout)?;
         let scan = Rc::new(StoredScan { layout: rows.layout.clone(), needed: conform.needed(needed), conform });
-        let admitted = rows.files.iter().filter(|file| filters.admit_stored(file, &rows.layout, columns));
+        let admitted = rows.files.iter().filter(|file| admit(file, &rows.layout));
         files.extend(admitted.map(|file| (scan.clone(), file.clone())));
     }
 

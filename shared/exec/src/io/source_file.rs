@@ -7,13 +7,17 @@ use bytes::Bytes;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use sluice_builtins::{Env, cast_value};
 use sluice_model::{
-    Body, CastMode, Error, FileSource, Format, Location, ObjectInfo, Result, SourceSchema, Type, Value, Zone, same_name,
+    Body, CastMode, Error, Field, FileSource, Format, Location, ObjectInfo, Result, SourceSchema, Type, Value, Zone,
+    same_name,
 };
 
 use crate::array::batch::unread;
 use crate::array::{Batch, column};
-use crate::formats::rescue::ParquetReader;
-use crate::formats::text;
+use crate::formats::misfit::{Misfits, too_narrow};
+use crate::formats::observed::{Kind, Observed};
+use crate::formats::parquet::ParquetReader;
+use crate::formats::text::{self, TextFile};
+use crate::formats::wording::{shown, unknown};
 
 /// What Hadoop escapes in a path's URI.
 const ESCAPED: &AsciiSet = &CONTROLS
@@ -75,15 +79,19 @@ enum Column {
 pub struct SourceFile {
     content: Content,
     columns: Vec<Column>,
-    /// Keeps a scratch file in place.
-    _body: Body,
+    /// The columns that have had no value, with their positions.
+    open: Vec<(usize, Field)>,
+    /// The keys of its folders that give no column.
+    new_folders: Vec<String>,
 }
 
 impl SourceFile {
     pub fn open(source: &FileSource, info: &ObjectInfo, body: &Body, needed: &[bool], env: &Rc<Env>) -> Result<Self> {
         let folder_value = from_folders(source, &info.location, env.zone);
         let mut inner = source.clone();
-        inner.schema = SourceSchema::default();
+        inner.schema = SourceSchema { open: source.schema.open.clone(), ..SourceSchema::default() };
+        // What is rescued into a column that nothing reads is lost.
+        inner.options.rescues_misfits &= source.rescued_column().is_some_and(|at| needed[at]);
         let mut inner_needed = Vec::new();
         let mut columns = Vec::new();
         let fields = source.schema.data.iter().chain(&source.schema.partitions);
@@ -95,6 +103,7 @@ impl SourceFile {
                     Column::Inside
                 }
                 Some(value) => {
+                    check_folder(source, &info.location, field, value.is_ok(), env.zone)?;
                     inner.schema.partitions.push(field.clone());
                     Column::Constant(value?, field.ty.clone())
                 }
@@ -110,9 +119,12 @@ impl SourceFile {
             Format::Parquet => {
                 Content::Parquet(Box::new(ParquetReader::open(&inner, &path, whole(body)?, inner_needed, env.clone())?))
             }
-            _ => Content::Text(text::open(&inner, &path, body.open().map_err(Error::outage)?, env.clone())?),
+            _ => Content::Text(text::open(&inner, &TextFile::new(&path, body), env.clone())?),
         };
-        Ok(Self { content, columns, _body: body.clone() })
+
+        let is_open = |(_, column): &(usize, Field)| source.schema.open.contains(&column.name);
+        let open = source.schema.data.iter().cloned().enumerate().filter(is_open).collect();
+        Ok(Self { content, columns, open, new_folders: source.new_folders(&info.location) })
     }
 
     pub fn next(&mut self) -> Result<Option<Piece>> {
@@ -130,21 +142,61 @@ impl SourceFile {
             Column::Constant(value, ty) => column::repeat(value, ty, height),
             Column::Unread => Ok(unread(height)),
         });
-        Ok(Some(Piece { batch: Batch { columns: columns.collect::<Result<_>>()?, height }, lines }))
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+
+        for (at, column) in &self.open {
+            let values = if columns[*at].null_count() < height {
+                column::values(&columns[*at], &column.ty)?
+            } else {
+                Vec::new()
+            };
+            if values
+                .iter()
+                .any(|value| !value.is_null() && (column.ty != Type::String || !value.str().trim().is_empty()))
+            {
+                return Err(too_narrow(column));
+            }
+        }
+        Ok(Some(Piece { batch: Batch { columns, height }, lines }))
     }
 
     pub fn notices(&self) -> Vec<String> {
-        match &self.content {
+        let mut notices = match &self.content {
             Content::Text(reader) => reader.notices(),
-            Content::Parquet(reader) => reader.notice().into_iter().collect(),
+            Content::Parquet(reader) => reader.notices(),
             Content::Empty => Vec::new(),
-        }
+        };
+        notices.extend(unknown(&self.new_folders));
+        notices
     }
+}
+
+/// Refuses a folder's value that its column's type cannot hold, or that an inferred one would alter.
+fn check_folder(source: &FileSource, location: &Location, column: &Field, is_cast: bool, zone: Zone) -> Result<()> {
+    let folder = source.partition_values(location).into_iter().rfind(|(key, _)| same_name(key, &column.name));
+    let Some((_, Some(text))) = folder else { return Ok(()) };
+    let kind = Kind::of_folder(&text);
+    let is_altered =
+        (column.ty.is_numeric() && !kind.fits(&column.ty)) || (column.ty == Type::Date && kind != Kind::Date);
+    if is_cast && !(is_altered && source.infers(&column.name)) {
+        return Ok(());
+    }
+
+    let mut alone = source.clone();
+    alone.schema = SourceSchema { data: vec![column.clone()], ..SourceSchema::default() };
+    let misfits = Misfits::of(&alone, zone);
+    misfits.check_width(0, column, || Observed::of(kind, &text))?;
+    let message = format!("'{}' in the folder of `{}` is not a valid {}", shown(&text), column.name, column.ty.sql());
+    let advice = match source.inferred {
+        true => misfits.for_inferred(column),
+        false => format!("Rename the folder, or add `{} STRING` to the schema and run a full refresh.", column.name),
+    };
+    Err(Error::new("MALFORMED_RECORD_IN_PARSING", message).advise(advice))
 }
 
 /// The value that a file's `key=value` folders give a column. None for one that does not come from them.
 pub fn from_folders(source: &FileSource, location: &Location, zone: Zone) -> impl Fn(usize) -> Option<Result<Value>> {
-    let (SourceSchema { data, partitions }, folders) = (&source.schema, source.partition_values(location));
+    let (SourceSchema { data, partitions, .. }, folders) = (&source.schema, source.partition_values(location));
     move |column| {
         let field = data.iter().chain(partitions).nth(column)?;
         let folder = folders.iter().rfind(|(key, _)| same_name(key, &field.name));

@@ -50,6 +50,9 @@ impl Engine {
     ) -> impl Fn(&Input, &[bool], &Filters, &Rc<Env>) -> Result<Batches<'static>> + 'a {
         move |input, needed, filters, env| match (input, feeds.iter().find(|(fed, _)| fed == input)) {
             (_, None) => Ok(Box::new(std::iter::empty())),
+            (Input::Files(source), Some((_, Feed::Rows(rows)))) => {
+                scan::staged(&self.storage, rows, &source.columns(), needed)
+            }
             (_, Some((_, Feed::Rows(rows)))) => {
                 scan::stored_where(&self.storage, rows, &input.columns(), needed, filters)
             }
@@ -82,7 +85,7 @@ impl Engine {
     /// Writes the same rows in another layout, or in fewer files.
     pub fn rewrite(&self, rows: &[Rows], target: &Target, moment: Moment) -> Result<Rows> {
         let columns = &target.layout.columns;
-        self.write(scan::stored(&self.storage, rows, columns, &vec![true; columns.len()])?, columns, target, moment)
+        self.write(scan::staged(&self.storage, rows, columns, &vec![true; columns.len()])?, columns, target, moment)
     }
 
     pub fn export(&self, rows: Rows, sink: &Sink, zone: Zone, to: &Location) -> Result<()> {

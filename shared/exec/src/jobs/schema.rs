@@ -1,146 +1,154 @@
-//! Finds the columns of a file source from its files and its `key=value` folders.
+//! Finds the format and the columns of a file source, from its files and its `key=value` folders.
 
-use std::rc::Rc;
+use std::collections::BTreeSet;
 
-use sluice_builtins::{Env, common_type};
+use sluice_builtins::Env;
 use sluice_model::{
-    Body, Error, ErrorKind, Field, FileSource, Format, MOST_NESTING, ObjectInfo, Result, SourceSchema, Type, Zone,
-    find_field, made_storable, repeated_path, same_name, widened,
+    Body, Error, ErrorKind, Field, FileSource, Format, MOST_NESTING, ObjectInfo, ReadOptions, Result, SourceSchema,
+    Zone, find_field, made_storable,
 };
 
-use crate::formats::parquet;
-use crate::formats::text::{Inference, MAX_COLUMNS, infer_text};
-use crate::io::source_file::{SourceFile, whole};
+use crate::formats::observed::{Kind, Observed};
+use crate::formats::parquet::{self, FileColumn};
+use crate::formats::text::{Inference, TextFile};
+use crate::io::source_file::whole;
 use crate::jobs::Engine;
 
 /// A stream's schema is inferred from its first files, up to this many.
 const STREAM_SAMPLE_FILES: usize = 1_000;
 
 impl Engine {
+    /// By the files' names, or else by the first one's content. None if no file tells.
+    pub fn format(&self, files: &[ObjectInfo]) -> Result<Option<Format>> {
+        let files: Vec<_> = files.iter().filter(|file| file.size > 0).collect();
+        let mut named = files.iter().filter_map(|file| Some((Format::of_file_name(file.location.file_name())?, file)));
+        if let Some((format, first)) = named.next() {
+            let Some((_, other)) = named.find(|(other, _)| *other != format) else { return Ok(Some(format)) };
+            let message = format!("{} and {} have different formats", first.location, other.location);
+            return Err(Error::new("UNABLE_TO_INFER_SCHEMA", message)
+                .advise("Name one in the option `format`, and choose its files with `pathGlobFilter`."));
+        }
+
+        let fetched = files.first().map(|file| self.storage.fetch(&file.location)).transpose()?.flatten();
+        let Some((info, body)) = fetched else { return Ok(None) };
+        if whole(&body.prefix(4))? == b"PAR1"[..] {
+            return Ok(Some(Format::Parquet));
+        }
+        let first = TextFile::new(info.location.file_name(), &body).first_character(&ReadOptions::default());
+        let first = first.map_err(|error| error.in_file(&info.location))?;
+        Ok(first.map(|first| if b"{[".contains(&first) { Format::Json } else { Format::Csv }))
+    }
+
     /// `files` are those that the source reads now. The data columns stay empty if none of them has any.
     pub fn schema(&self, source: &FileSource, files: &[ObjectInfo], zone: Zone) -> Result<SourceSchema> {
-        let env = Rc::new(Env::new(source.options.zone.unwrap_or(zone), 0, 0));
-        let mut data = if source.inferred { self.infer(source, files, &env)? } else { source.schema.data.clone() };
-        let mut partitions = partitions(source, files, &env);
-        for partition in &mut partitions {
-            if let Some(declared) =
-                find_field(&data, &partition.name).map(|at| data.remove(at)).filter(|_| !source.inferred)
-            {
-                *partition = declared;
-            }
-        }
-        Ok(SourceSchema { data, partitions })
-    }
-
-    /// The stream's `stored` schema with the file's columns that the source lacks. None if there are none, or if the
-    /// file is bad: it is refused when it is read.
-    pub fn evolved_schema(
-        &self,
-        source: &FileSource,
-        mut stored: SourceSchema,
-        info: &ObjectInfo,
-        body: &Body,
-        zone: Zone,
-    ) -> Result<Option<SourceSchema>> {
-        let env = Rc::new(Env::new(source.options.zone.unwrap_or(zone), 0, 0));
-        let mut new = match additions(source, info, body, &env) {
-            Err(error) if error.kind() == ErrorKind::Invalid => return Ok(None),
-            Ok(new) if new.is_empty() => return Ok(None),
-            new => new?,
+        let mut schema = match source.inferred {
+            true => self.infer(source, files, &Env::new(source.options.zone.unwrap_or(zone), 0, 0))?,
+            false => SourceSchema { data: source.schema.data.clone(), ..SourceSchema::default() },
         };
-        new.retain(|column| find_field(&stored.data, &column.name).is_none());
-        stored.data.extend(new);
-        Ok(Some(stored))
+        for mut partition in folder_columns(source, files) {
+            let in_files = find_field(&schema.data, &partition.name).map(|at| schema.data.remove(at));
+            if let Some(declared) = in_files.filter(|_| !source.inferred) {
+                partition = declared;
+            }
+            schema.partitions.push(partition);
+        }
+        // A view's columns are inferred anew each time.
+        schema.open.retain(|name| source.streaming && find_field(&schema.data, name).is_some());
+        Ok(schema)
     }
 
-    fn infer(&self, source: &FileSource, files: &[ObjectInfo], env: &Rc<Env>) -> Result<Vec<Field>> {
-        let (mut text, mut columns, mut fault) = (Inference::default(), Vec::new(), None);
+    fn infer(&self, source: &FileSource, files: &[ObjectInfo], env: &Env) -> Result<SourceSchema> {
         let first_is_enough = match source.format {
             _ if source.options.by_name => false,
             Format::Csv => !source.options.infer_schema,
-            Format::Json => false,
             Format::Parquet => !source.options.merge_schema,
+            Format::Json | Format::Text => false,
         };
-        let most = if source.streaming { STREAM_SAMPLE_FILES } else { usize::MAX };
-        let mut files: Vec<_> = files.iter().filter(|file| file.size > 0).collect();
-        // In the order of arrival, so that a full refresh finds the columns as the stream did.
-        files.sort_by_key(|file| (source.streaming && source.options.by_name).then_some(file.modified));
-        // A stream's schema is kept for good, so a stray README must not be the one to name its columns.
-        let extension = format!(".{}", source.format.name());
-        files.sort_by_key(|file| source.streaming && !file.location.file_name().to_lowercase().contains(&extension));
-        for file in files.into_iter().take(most) {
+        let mut text = Inference::default();
+        let mut in_parquet = SourceSchema::default();
+        let mut fault = None;
+        for file in witnesses(source, files) {
             let added = self.storage.fetch(&file.location).and_then(|fetched| match (fetched, source.format) {
                 (None, _) => Ok(()),
-                (Some((_, body)), Format::Parquet) => add_parquet(&mut columns, &body),
-                (Some((_, body)), _) => {
-                    text.add(source, file.location.file_name(), body.open().map_err(Error::outage)?, env)
-                }
+                (Some((_, body)), Format::Parquet) => add_parquet(&mut in_parquet, &body),
+                (Some((_, body)), _) => text.add(source, &TextFile::new(file.location.file_name(), &body), env),
             });
             match added.map_err(|error| error.in_file(&file.location)) {
                 // A stream's bad file is quarantined when it is read, and must not hold up the good ones.
                 Err(error) if source.streaming && error.kind() == ErrorKind::Invalid => fault = fault.or(Some(error)),
                 Err(error) => return Err(error),
-                Ok(()) if first_is_enough && !(columns.is_empty() && text.is_empty()) => break,
+                Ok(()) if first_is_enough && !(in_parquet.data.is_empty() && text.is_empty()) => break,
                 Ok(()) => {}
             }
         }
-        let columns = if source.format == Format::Parquet { columns } else { made_storable(&text.finish(source)) };
-        fault.filter(|_| columns.is_empty()).map_or(Ok(columns), Err)
+
+        let schema = if source.format == Format::Parquet { in_parquet } else { of_observed(text.finish(source)) };
+        fault.filter(|_| schema.data.is_empty()).map_or(Ok(schema), Err)
     }
 }
 
-fn add_parquet(columns: &mut Vec<Field>, body: &Body) -> Result<()> {
-    let found = parquet::schema(&whole(body)?)?;
-    if let Some(column) = found.iter().find(|column| column.ty.nesting() > MOST_NESTING) {
-        return Err(Error::limit(format!("`{}` is nested too deep for an Iceberg table", column.name))
-            .advise("Declare a schema that leaves it out."));
+/// The files to infer from, in order.
+fn witnesses<'a>(source: &FileSource, files: &'a [ObjectInfo]) -> Vec<&'a ObjectInfo> {
+    let mut files: Vec<_> = files.iter().filter(|file| file.size > 0).collect();
+    if source.streaming {
+        // In the order of arrival, so that a full refresh finds the columns as the stream did.
+        files.sort_by_key(|file| source.options.by_name.then_some(file.modified));
+        // A stream's schema is kept for good, so a stray README must not be the one to name its columns.
+        files.sort_by_key(|file| Format::of_file_name(file.location.file_name()) != Some(source.format));
+        files.truncate(STREAM_SAMPLE_FILES);
     }
-    let conflict = |change| Error::new("CANNOT_MERGE_SCHEMAS", format!("the files change {change}"));
-    *columns = if columns.is_empty() { found } else { widened(columns, &found).map_err(conflict)? };
+    files
+}
+
+pub(super) fn of_observed(columns: Vec<(String, Observed)>) -> SourceSchema {
+    let open: BTreeSet<_> = columns.iter().filter(|(_, seen)| seen.is_empty()).map(|(name, _)| name.clone()).collect();
+    let data: Vec<_> = columns.into_iter().filter_map(|(name, seen)| Some(Field::new(name, seen.ty()?))).collect();
+    SourceSchema { data: made_storable(&data), open, ..SourceSchema::default() }
+}
+
+/// After an error the schema is as it was. A column that holds only nulls takes its type from any other file.
+pub(super) fn add_parquet(schema: &mut SourceSchema, body: &Body) -> Result<()> {
+    let mut merged = schema.clone();
+    for FileColumn { field, is_empty, is_foreign } in parquet::columns_of(&whole(body)?)? {
+        let leave_out = "Declare a schema without that column.";
+        if is_foreign {
+            return Err(
+                Error::unsupported(format!("the Parquet type of the column `{}`", field.name)).advise(leave_out)
+            );
+        }
+        if field.ty.nesting() > MOST_NESTING {
+            return Err(
+                Error::limit(format!("`{}` is nested too deep for an Iceberg table", field.name)).advise(leave_out)
+            );
+        }
+
+        let Some(known) = find_field(&schema.data, &field.name).map(|at| &mut merged.data[at]) else {
+            merged.open.extend(is_empty.then(|| field.name.clone()));
+            merged.data.push(field);
+            continue;
+        };
+        if !is_empty && merged.open.remove(&known.name) {
+            known.ty = field.ty;
+        } else if !is_empty {
+            known.ty = parquet::wider(&known.ty, &field.ty).ok_or_else(|| {
+                let message =
+                    format!("`{}` is {} here, and {} in another file", field.name, field.ty.sql(), known.ty.sql());
+                Error::new("CANNOT_MERGE_SCHEMAS", message).advise("Declare a schema, with that column as STRING.")
+            })?;
+        }
+    }
+    *schema = merged;
     Ok(())
 }
 
-/// Whether a table with the `known` columns would have two fields of one dotted name. Such a column is rescued.
-fn collides(column: &Field, known: &[Field]) -> bool {
-    let first_part = |column: &Field| column.name.split('.').next().unwrap_or_default().to_owned();
-    let may_collide = column.ty.is_nested() || column.name.contains('.');
-    let related = known.iter().filter(|known| may_collide && same_name(&first_part(known), &first_part(column)));
-    may_collide && repeated_path(&Vec::from_iter(related.chain([column]).cloned())).is_some()
-}
-
-fn additions(source: &FileSource, info: &ObjectInfo, body: &Body, env: &Rc<Env>) -> Result<Vec<Field>> {
-    let mut found = if source.format == Format::Parquet {
-        parquet::schema(&whole(body)?)?
-    } else {
-        let mut text = Inference::beyond(source)?;
-        text.add(source, info.location.file_name(), body.open().map_err(Error::outage)?, env)?;
-        made_storable(&text.finish(source))
-    };
-    let known = source.columns();
-    found.retain(|field| {
-        !field.name.is_empty() && find_field(&known, &field.name).is_none() && !collides(field, &known)
-    });
-    found.truncate(MAX_COLUMNS.saturating_sub(known.len()));
-    if !found.is_empty() {
-        // A column is never taken out again, so the whole file must prove readable first.
-        let mut grown = source.clone();
-        grown.schema.data.extend(found.iter().cloned());
-        let mut file = SourceFile::open(&grown, info, body, &vec![true; known.len() + found.len()], env)?;
-        while file.next()?.is_some() {}
-    }
-    Ok(found)
-}
-
-fn partitions(source: &FileSource, files: &[ObjectInfo], env: &Env) -> Vec<Field> {
-    let mut fields: Vec<Field> = Vec::new();
+pub(super) fn folder_columns(source: &FileSource, files: &[ObjectInfo]) -> Vec<Field> {
+    let mut keys: Vec<(String, Observed)> = Vec::new();
     for (key, value) in files.iter().flat_map(|file| source.partition_values(&file.location)) {
-        let ty = value.map_or(Type::Null, |text| infer_text(&text, env));
-        match find_field(&fields, &key).map(|at| &mut fields[at]) {
-            Some(known) if known.ty == Type::String || ty == Type::String => known.ty = Type::String,
-            Some(known) => known.ty = common_type(&known.ty, &ty).unwrap_or(Type::String),
-            None => fields.push(Field::new(key, ty)),
-        }
+        let at = keys.iter().position(|(known, _)| sluice_model::same_name(known, &key)).unwrap_or_else(|| {
+            keys.push((key, Observed::default()));
+            keys.len() - 1
+        });
+        value.iter().for_each(|text| keys[at].1.add(Kind::of_folder(text), text));
     }
-    fields.iter_mut().filter(|field| field.ty == Type::Null).for_each(|field| field.ty = Type::String);
-    fields
+    of_observed(keys).data
 }

@@ -56,9 +56,11 @@ impl Engine {
     pub fn first_column(&self, source: &FileSource, info: &ObjectInfo, body: &Body) -> Result<Option<String>> {
         let columns = &source.schema.data;
         let first = match source.format {
-            Format::Json if !source.inferred => Some(0),
-            Format::Parquet => parquet::schema(&whole(body)?)?.iter().find_map(|own| find_field(columns, &own.name)),
-            _ => text::first_column(source, info.location.file_name(), body)?,
+            Format::Json | Format::Text if !source.inferred => Some(0),
+            Format::Parquet => {
+                parquet::columns_of(&whole(body)?)?.iter().find_map(|own| find_field(columns, &own.field.name))
+            }
+            _ => text::first_column(source, &text::TextFile::new(info.location.file_name(), body))?,
         };
         Ok(first.and_then(|at| columns.get(at)).map(|column| column.name.clone()))
     }
@@ -90,7 +92,7 @@ impl Engine {
     fn hashes(&self, rows: &[Rows], job: &CompareJob, share: Share) -> Result<Hashes> {
         let is_held = |hash: &u64| hash % share.of == share.number;
         let mut hashes = Hashes::default();
-        for batch in scan::stored(&self.storage, rows, &job.columns, &vec![true; job.columns.len()])? {
+        for batch in scan::staged(&self.storage, rows, &job.columns, &vec![true; job.columns.len()])? {
             let batch = batch?;
             let cells = batch.columns.iter().zip(&job.columns).map(|(series, column)| Cells::new(series, &column.ty));
             let cells = cells.collect::<Result<Vec<_>>>()?;

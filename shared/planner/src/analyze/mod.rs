@@ -31,6 +31,8 @@ const MAX_RELATIONS: usize = 50_000;
 pub trait Names {
     fn table(&mut self, name: &[String], streaming: bool, zone: Zone) -> Result<Relation>;
     fn files(&mut self, files: &Files, zone: Zone) -> Result<Relation>;
+    /// Is told each column that an expression names.
+    fn note_column(&mut self, name: &str);
     fn catalog(&self) -> String;
     fn database(&self) -> String;
 }

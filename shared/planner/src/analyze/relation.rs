@@ -21,13 +21,24 @@ pub struct Relation {
     pub earlier: Vec<Rc<Scope>>,
     /// The `_metadata` column that `input_file_name()` reads.
     pub file: Option<usize>,
+    /// Set on a finished query that reads a rescued column by its name.
+    pub names_rescued_column: bool,
 }
 
 impl Relation {
     /// Has no names yet.
     pub fn new(plan: Arc<Plan>, zone: Zone) -> Self {
         let types = plan.types.clone();
-        Self { plan, steps: Vec::new(), types, zone, scope: Rc::default(), earlier: Vec::new(), file: None }
+        Self {
+            plan,
+            steps: Vec::new(),
+            types,
+            zone,
+            scope: Rc::default(),
+            earlier: Vec::new(),
+            file: None,
+            names_rescued_column: false,
+        }
     }
 
     pub fn named<'a>(plan: Arc<Plan>, names: impl IntoIterator<Item = &'a str>, zone: Zone) -> Self {

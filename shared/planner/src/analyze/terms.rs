@@ -136,6 +136,7 @@ impl Analyzer<'_> {
         if let Some(at) = context.variables.iter().rposition(|(name, _)| same_name(name, first)) {
             return self.fields_of(Expr::new(ExprKind::Variable(at), context.variables[at].1.clone()), fields);
         }
+        parts.iter().for_each(|part| self.names.note_column(part));
         let column = context.scope.find(parts);
         let alias_first = match (&context.prefer, &column) {
             (Prefer::Input, _) => false,
@@ -206,6 +207,7 @@ impl Analyzer<'_> {
     }
 
     fn frame_column(&mut self, parts: &[String], frame: u64, context: &Context) -> Result<Expr> {
+        parts.iter().for_each(|part| self.names.note_column(part));
         for scope in context.scopes() {
             if let Some((attr, fields)) = self.frame_attr(parts, frame, scope, context)? {
                 return self.fields_of(attr.expr(), fields);

@@ -1,7 +1,9 @@
 //! Auto Loader's options, with Databricks' defaults: as reader options, and as changes to a source's columns.
 
 use sluice_builtins::parse_schema;
-use sluice_model::{Error, Field, Format, Overwrite, ReadOptions, Result, SourceSchema, Type, find_field, same_name};
+use sluice_model::{
+    Error, Field, Format, HeaderRule, Overwrite, ReadOptions, Result, SourceSchema, Type, find_field, same_name,
+};
 
 use crate::tree::Files;
 
@@ -17,6 +19,7 @@ const MACHINERY: &str = "schemaLocation checkpointLocation useNotifications useM
 #[derive(Clone, Copy, PartialEq)]
 enum Evolution {
     Add,
+    AddAndWiden,
     Rescue,
     Fail,
     Off,
@@ -55,12 +58,19 @@ impl<'a> Given<'a> {
         let value = self.take(name).unwrap_or(if inferred { "addNewColumns" } else { "none" });
         match value.to_lowercase().as_str() {
             "addnewcolumns" if inferred => Ok(Evolution::Add),
-            "addnewcolumns" => Err(Error::new("INVALID_OPTIONS", "addNewColumns cannot add to a declared schema")
-                .advise("Give the columns in `schemaHints` instead.")),
+            "addnewcolumnswithtypewidening" if inferred => Ok(Evolution::AddAndWiden),
+            "addnewcolumns" | "addnewcolumnswithtypewidening" => {
+                Err(Error::new("INVALID_OPTIONS", "addNewColumns cannot add to a declared schema")
+                    .advise("Give the columns in `schemaHints` instead."))
+            }
             "rescue" => Ok(Evolution::Rescue),
             "failonnewcolumns" => Ok(Evolution::Fail),
             "none" => Ok(Evolution::Off),
-            _ => Err(invalid(name, "addNewColumns, rescue, failOnNewColumns or none", value)),
+            _ => Err(invalid(
+                name,
+                "addNewColumns, addNewColumnsWithTypeWidening, rescue, failOnNewColumns or none",
+                value,
+            )),
         }
     }
 }
@@ -92,20 +102,21 @@ impl AutoLoader {
         let mut given = Given(all.filter(|(name, _)| !is_machinery(name)).collect());
         let format = Format::parse(given.take("format").ok_or_else(|| {
             Error::new("INVALID_OPTIONS", "Auto Loader is not told the format of its files")
-                .advise("Set the option `cloudFiles.format` to csv, json or parquet.")
+                .advise("Set the option `cloudFiles.format` to csv, json, parquet or text.")
         })?)?;
-        let inferred = files.schema.is_none();
+        let inferred = files.schema.is_none() && format != Format::Text;
         let evolution = given.evolution(inferred)?;
         let typed = given.flag("inferColumnTypes", false)?;
         let existing = given.flag("includeExistingFiles", true)?;
         let states_overwrites = given.get("allowOverwrites").is_some();
-        let is_declared_read_files = given.flag(Files::IS_READ_FILES, false)? && !inferred;
-        let overwrites = given.flag("allowOverwrites", is_declared_read_files)?;
+        let is_read_files = given.flag(Files::IS_READ_FILES, false)?;
+        let overwrites = given.flag("allowOverwrites", is_read_files && !inferred)?;
         let hints = given.take("schemaHints").filter(|_| inferred).map(hints).transpose()?.unwrap_or_default();
         let partition_columns = given.take("partitionColumns").map(|names| {
             names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect::<Vec<_>>()
         });
         let rescues = evolution == Evolution::Rescue || (inferred && evolution != Evolution::Off);
+        let asks_for_rescue = evolution == Evolution::Rescue || given.get("rescuedDataColumn").is_some();
         let rescued_column = given.take("rescuedDataColumn").or(rescues.then_some("_rescued_data"));
         if rescued_column == Some("") {
             return Err(invalid("rescuedDataColumn", "a column's name", ""));
@@ -120,12 +131,23 @@ impl AutoLoader {
         }
         options.infer_schema = inferred && typed;
         options.all_strings = inferred && !typed;
-        options.evolves = files.streaming && evolution == Evolution::Add;
+        options.evolves = files.streaming && matches!(evolution, Evolution::Add | Evolution::AddAndWiden);
+        options.widens_before_rescue = evolution == Evolution::AddAndWiden;
+        options.rescues_misfits = asks_for_rescue;
+        options.has_fixed_folders = partition_columns.is_some();
+        if !inferred && given.get("header").is_none() {
+            options.header_rule = if is_read_files { HeaderRule::IfLikely } else { HeaderRule::IfNamed };
+        }
         options.skips_existing = files.streaming && !existing;
         options.refuses_new_columns = evolution == Evolution::Fail;
         options.by_name = inferred || rescued_column.is_some() || options.refuses_new_columns;
         options.rescued_column = rescued_column.map(str::to_owned);
         Ok(Some(Self { format, options, hints, partition_columns }))
+    }
+
+    /// The top-level columns that the hints are about.
+    pub fn hinted(&self) -> Vec<String> {
+        self.hints.iter().filter_map(|(path, _)| path.first().cloned()).collect()
     }
 
     /// Chooses the partition columns, applies the hints, and puts the rescued column after the files' own.
@@ -140,6 +162,7 @@ impl AutoLoader {
             }
         }
         for (path, ty) in &self.hints {
+            schema.open.retain(|name| !path.first().is_some_and(|first| same_name(first, name)));
             let in_folders = path.first().is_some_and(|name| find_field(&schema.partitions, name).is_some());
             let fields = if in_folders { &mut schema.partitions } else { &mut schema.data };
             *fields = hinted(&Type::Struct(fields.as_slice().into()), path, ty).children();
@@ -204,7 +227,11 @@ mod tests {
     fn hints_reach_inside_columns_and_add_what_is_missing() {
         let hints = "ID int, user.born DATE, items.element.price DECIMAL(9,2), `a b` MAP<STRING, INT>, day STRING";
         let found = parse_schema("id STRING, user STRUCT<born: STRING>, items ARRAY<STRUCT<n: INT>>").unwrap();
-        let mut schema = SourceSchema { data: found.children(), partitions: vec![Field::new("day", Type::Int)] };
+        let mut schema = SourceSchema {
+            data: found.children(),
+            partitions: vec![Field::new("day", Type::Int)],
+            ..SourceSchema::default()
+        };
         loader(&[("cloudFiles.schemaHints", hints)], None).unwrap().shape(&mut schema, &[]);
         assert_eq!(
             Type::Struct(schema.data.into()).to_string(),

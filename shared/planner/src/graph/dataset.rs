@@ -1,6 +1,6 @@
 //! Puts a declaration and its planned flows together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use sluice_builtins::call;
 use sluice_model::{
@@ -151,7 +151,8 @@ fn merge(mut merged: Vec<Field>, fields: Vec<Field>) -> Result<Vec<Field>> {
 pub fn check_storable(columns: &[Field]) -> Result<()> {
     let unstorable = |ty: &Type| match ty {
         Type::Struct(fields) => {
-            fields.is_empty() || (0..fields.len()).any(|at| find_field(fields, &fields[at].name) != Some(at))
+            fields.is_empty()
+                || fields.iter().map(|it| it.name.to_lowercase()).collect::<HashSet<_>>().len() < fields.len()
         }
         _ => ty.is_interval() || matches!(ty, Type::Null | Type::Calendar),
     };
@@ -229,6 +230,10 @@ fn sink(declaration: &Declaration, columns: &[Field], home: Home) -> Result<Sink
         ));
     }
     let style = sluice_model::ReadOptions::parse(options.iter().map(|(key, value)| (key.as_str(), value.as_str())))?;
+    if format == Format::Text || style.long_separator.is_some() {
+        return Err(Error::unsupported("a sink of the format `text`, or with a separator of several bytes")
+            .advise("Write CSV with one ASCII character between its fields, JSON or Parquet."));
+    }
     Ok(Sink {
         folder: home.bindings.location(path)?,
         format,

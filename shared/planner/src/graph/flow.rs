@@ -8,6 +8,7 @@ use sluice_model::{DatasetKind, Digest, Error, Expr, Field, Flow, Merge, Plan, R
 
 use super::changes::{Change, clauses};
 use super::lineage::lineage;
+use super::rescued::Rescued;
 use crate::analyze::Relation;
 use crate::definitions::FlowDefinition;
 
@@ -16,16 +17,23 @@ pub struct PlannedFlow<'a> {
     pub definition: &'a FlowDefinition,
     pub relation: Relation,
     pub change: Option<Change>,
+    pub rescued: Rescued,
     /// See [`Flow::rejects`]. Set for every flow whose expectations drop rows.
     pub rejects: Option<Arc<Plan>>,
 }
 
 impl<'a> PlannedFlow<'a> {
-    pub fn new(label: String, definition: &'a FlowDefinition, mut relation: Relation) -> Result<Self> {
+    pub fn new(
+        label: String,
+        definition: &'a FlowDefinition,
+        mut relation: Relation,
+        rescued: Rescued,
+    ) -> Result<Self> {
         // An expectation may not reach into the query.
         relation.earlier.clear();
         let change = definition.changes.as_ref().map(|changes| Change::split(&mut relation, changes)).transpose()?;
-        Ok(Self { label, definition, relation, change, rejects: None })
+        rescued.conceal(&mut relation)?;
+        Ok(Self { label, definition, relation, change, rescued, rejects: None })
     }
 
     pub fn blame(&self, error: Error) -> Error {

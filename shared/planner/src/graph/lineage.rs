@@ -6,9 +6,39 @@ use std::collections::BTreeSet;
 
 use sluice_builtins::function;
 use sluice_model::{
-    AggregateCall, ColumnLineage, Digest, Expr, ExprKind, Field, Input, Lineage, Logic, Node, OnViolation,
-    Plan, Step, Type, Value, Zone, widened,
+    AggregateCall, ColumnLineage, Digest, Expr, ExprKind, Field, Input, Lineage, Logic, Node, OnViolation, Plan, Step,
+    Type, Value, Zone, widened,
 };
+
+/// A column of a plan's leaf.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct InputColumn {
+    /// A table's name. Empty for files, whose paths may change.
+    table: String,
+    is_streamed: bool,
+    /// In lower case.
+    pub name: String,
+}
+
+impl InputColumn {
+    pub fn all(input: &Input) -> Vec<Self> {
+        let table = if let Input::Table { name, .. } = input { name.to_string() } else { String::new() };
+        let column = |column: Field| Self {
+            table: table.clone(),
+            is_streamed: input.streaming(),
+            name: column.name.to_lowercase(),
+        };
+        input.columns().into_iter().map(column).collect()
+    }
+}
+
+/// The input columns that a value comes from.
+#[derive(Clone, Default)]
+pub struct Provenance {
+    pub reads: BTreeSet<InputColumn>,
+    /// Those whose values it is, but for a cast. A union has several.
+    pub copies: BTreeSet<InputColumn>,
+}
 
 /// How a value, or a choice of rows, comes about.
 #[derive(Clone, Default)]
@@ -16,8 +46,7 @@ struct Derivation {
     digest: Digest,
     /// The stream's column that it is a plain copy of.
     copy_of: Option<String>,
-    /// The streams' columns that it reads. Two are enough to tell that there are several.
-    inputs: BTreeSet<String>,
+    provenance: Provenance,
     reads_file_facts: bool,
     reads_clock: bool,
     is_random: bool,
@@ -30,13 +59,17 @@ impl Derivation {
         let mut digests = vec![operation];
         for part in parts {
             digests.push(part.digest);
-            whole.inputs.extend(part.inputs);
+            whole.provenance.reads.extend(part.provenance.reads);
             whole.reads_file_facts |= part.reads_file_facts;
             whole.reads_clock |= part.reads_clock;
             whole.is_random |= part.is_random;
         }
-        whole.inputs = whole.inputs.into_iter().take(2).collect();
         Self { digest: Digest::of(&digests), ..whole }
+    }
+
+    fn only_streamed_input(&self) -> Option<String> {
+        let names: BTreeSet<_> = self.provenance.reads.iter().filter(|it| it.is_streamed).map(|it| &it.name).collect();
+        names.first().filter(|_| names.len() == 1).map(|name| (*name).clone())
     }
 
     fn is_volatile(&self) -> bool {
@@ -53,7 +86,7 @@ struct Output {
 
 impl Output {
     fn choose_rows(&mut self, operation: Digest, by: impl IntoIterator<Item = Derivation>) {
-        self.rows = Derivation::of(operation, [self.rows.clone()].into_iter().chain(by));
+        self.rows = Derivation::of(operation, [std::mem::take(&mut self.rows)].into_iter().chain(by));
     }
 }
 
@@ -87,7 +120,7 @@ pub fn lineage(plan: &Plan, columns: &[Field], zone: Zone) -> Lineage {
     };
     let of_column = |(name, value): (String, &Derivation)| ColumnLineage {
         name,
-        input: value.inputs.first().filter(|_| value.inputs.len() == 1).cloned(),
+        input: value.only_streamed_input(),
         follows_content: !value.reads_file_facts && !value.is_volatile(),
     };
     Lineage {
@@ -104,27 +137,23 @@ pub fn chooses_rows_at_random(plan: &Plan) -> bool {
     Walk::default().plan(plan).rows.is_random
 }
 
+/// One for each column of the plan.
+pub fn provenance(plan: &Plan) -> Vec<Provenance> {
+    Walk::default().plan(plan).columns.into_iter().map(|column| column.provenance).collect()
+}
+
+/// A reader's options are left out, because a rebuild keeps the rows that were read under the earlier ones.
 fn leaf(input: &Input) -> Output {
-    // A reader's options are left out, because a rebuild keeps the rows that were read under the earlier ones.
-    let origin = match input {
-        Input::Table { name, .. } => name.to_string(),
-        Input::Files(_) => String::new(),
+    let columns = InputColumn::all(input);
+    let rows = Derivation::of(Digest::of(&columns.first().map(|column| &column.table)), []);
+    let of_column = |column: InputColumn| Derivation {
+        digest: Digest::of(&(&column.table, column.is_streamed, &column.name)),
+        copy_of: column.is_streamed.then(|| column.name.clone()),
+        reads_file_facts: matches!(input, Input::Files(source) if !source.is_content(&column.name)),
+        provenance: Provenance { reads: [column.clone()].into(), copies: [column].into() },
+        ..Derivation::default()
     };
-    let of_column = |column: Field| {
-        let name = column.name.to_lowercase();
-        let streamed = input.streaming().then(|| name.clone());
-        Derivation {
-            digest: Digest::of(&(&origin, input.streaming(), &name)),
-            inputs: streamed.iter().cloned().collect(),
-            copy_of: streamed,
-            reads_file_facts: matches!(input, Input::Files(source) if !source.is_content(&name)),
-            ..Derivation::default()
-        }
-    };
-    Output {
-        rows: Derivation::of(Digest::of(&origin), []),
-        columns: input.columns().into_iter().map(of_column).collect(),
-    }
+    Output { rows, columns: columns.into_iter().map(of_column).collect() }
 }
 
 fn is_widening(from: &Type, to: &Type) -> bool {
@@ -235,7 +264,12 @@ impl Walk {
             self.not_null.extend(name.as_literal().map(|name| name.str().to_lowercase()));
             return self.expr(value, columns);
         }
+        if let Some([rescued, _]) = expr.as_call("$without_members") {
+            return self.expr(rescued, columns);
+        }
         let mut parts = self.exprs(expr.children(), columns);
+        let is_cast = matches!(expr.kind, ExprKind::Cast(..));
+        let copies = parts.first().filter(|_| is_cast).map(|value| value.provenance.copies.clone()).unwrap_or_default();
         let operation = match &expr.kind {
             ExprKind::Column(at) => return columns[*at].clone(),
             ExprKind::Cast(value, _) if is_widening(&value.ty, &expr.ty) => return parts.remove(0),
@@ -255,6 +289,7 @@ impl Walk {
         };
 
         let mut value = Derivation::of(operation, parts);
+        value.provenance.copies = copies;
         value.is_null = expr.as_literal().is_some_and(Value::is_null);
         if let ExprKind::Call(called, _) = expr.kind {
             value.reads_clock |= function(called).reads_clock();
@@ -270,7 +305,9 @@ fn union(inputs: &[Output], width: usize) -> Output {
         let branches = || inputs.iter().map(move |input| &input.columns[at]);
         let first = inputs.first().and_then(|input| input.columns[at].copy_of.clone());
         let copy_of = first.filter(|name| branches().all(|branch| branch.copy_of.as_ref() == Some(name)));
-        Derivation { copy_of, ..Derivation::of(Digest::of(&"union"), branches().cloned()) }
+        let mut value = Derivation { copy_of, ..Derivation::of(Digest::of(&"union"), branches().cloned()) };
+        value.provenance.copies = branches().flat_map(|branch| branch.provenance.copies.clone()).collect();
+        value
     };
     Output {
         rows: Derivation::of(Digest::of(&"union"), inputs.iter().map(|input| input.rows.clone())),

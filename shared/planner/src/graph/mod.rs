@@ -6,6 +6,7 @@ mod dataset;
 mod flow;
 mod lineage;
 mod reader;
+mod rescued;
 mod resolver;
 mod rules;
 mod sources;
@@ -16,8 +17,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use sluice_model::{
-    Bindings, Blocked, Error, ErrorKind, Field, FileSource, Pipeline, Plan, Result, Settings, SourceSchema, Spec,
-    TableName,
+    Bindings, Blocked, Error, ErrorKind, Field, FileSource, Format, Pipeline, Plan, Result, Settings, SourceSchema,
+    Spec, TableName,
 };
 
 use self::resolver::{Failure, Resolver};
@@ -29,6 +30,9 @@ use crate::definitions::Definitions;
 pub trait Lookup {
     /// The columns of a table that the pipeline does not define.
     fn table(&self, name: &TableName) -> Result<Option<Vec<Field>>>;
+
+    /// The format of the files of a source that names none.
+    fn format(&self, source: &FileSource) -> Result<Format>;
 
     /// The columns of a file source, whose `schema.data` holds the declared ones unless it is `inferred`.
     fn schema(&self, source: &FileSource) -> Result<SourceSchema>;
@@ -68,6 +72,12 @@ pub fn plan_pipeline(definitions: &Definitions, home: Home) -> Result<Pipeline> 
     let storage = home.bindings.location(&home.spec.storage)?;
     let mut resolver = Resolver::new(definitions, home);
     resolver.resolve_all();
+    // Any query may name the rescued column, and that changes how the sources before it are read.
+    if resolver.rescued.is_named.get() {
+        resolver = Resolver::new(definitions, home);
+        resolver.rescues_misfits = true;
+        resolver.resolve_all();
+    }
 
     let (mut errors, mut blocked) = (std::mem::take(&mut resolver.errors), Vec::new());
     for (name, kind, failure) in resolver.failures() {

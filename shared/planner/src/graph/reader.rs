@@ -1,6 +1,6 @@
 //! The tables, views and files that one query reads.
 
-use sluice_model::{DatasetKind, Error, Input, Location, Result, Settings, TableName, Zone};
+use sluice_model::{DatasetKind, Error, FileSource, Format, Input, Location, Result, Settings, TableName, Zone};
 
 use super::resolver::{Failure, Resolved, Resolver};
 use super::traced;
@@ -10,8 +10,12 @@ use crate::tree::{Files, Query};
 
 impl Resolver<'_> {
     pub fn query(&mut self, query: &Query, database: Option<&str>, settings: &Settings) -> Result<Relation, Failure> {
-        let mut reader = Reader { resolver: self, database, held_up: None };
+        let mut reader = Reader { resolver: self, database, held_up: None, names_rescued_column: false };
         let result = analyze(query, &mut reader, settings.zone());
+        let result = result.map(|mut relation| {
+            relation.names_rescued_column = reader.names_rescued_column;
+            relation
+        });
         result.map_err(|error| match reader.held_up {
             Some(Failure::Blocked(Some(_))) => Failure::Blocked(Some(error)),
             Some(failure) => failure,
@@ -26,6 +30,7 @@ struct Reader<'a, 'b> {
     database: Option<&'b str>,
     /// Set when an error is not this query's own fault.
     held_up: Option<Failure>,
+    names_rescued_column: bool,
 }
 
 impl Reader<'_, '_> {
@@ -75,6 +80,14 @@ impl Reader<'_, '_> {
             self.resolver.columns_read.insert(key, traced::names(&columns));
         }
         Ok(Resolved::Table(columns))
+    }
+
+    fn source(&self, files: &Files) -> Result<FileSource> {
+        let mut source = super::sources::source(files, self.resolver.home.bindings)?;
+        if !self.resolver.stored_tables {
+            source.excluded = self.own_output(files.streaming)?;
+        }
+        Ok(source)
     }
 
     /// A view may read what a sink has written. A stream would never end.
@@ -136,15 +149,22 @@ impl Names for Reader<'_, '_> {
 
     fn files(&mut self, files: &Files, zone: Zone) -> Result<Relation> {
         self.note_stream(files.streaming);
-        let mut source = super::sources::source(files, self.resolver.home.bindings)?;
-        if !self.resolver.stored_tables {
-            source.excluded = self.own_output(files.streaming)?;
+        let mut files = files.clone();
+        if files.lacks_format() {
+            // Any format does for listing the files.
+            let source = self.source(&files.with_format(Format::Csv))?;
+            files = files.with_format(self.resolver.home.lookup.format(&source).map_err(|error| self.hold_up(error))?);
         }
+        let files = &files;
+
+        let mut source = self.source(files)?;
         if source.inferred && !source.streaming {
             self.note_follows_files();
         }
         source.schema = self.resolver.home.lookup.schema(&source).map_err(|error| self.hold_up(error))?;
         let mut source = super::sources::complete(source, files)?;
+        source.options.rescues_misfits |= self.resolver.rescues_misfits;
+        self.resolver.rescued.names.extend(source.options.rescued_column.iter().map(|name| name.to_lowercase()));
 
         if source.inferred {
             let key = traced::files_key(files);
@@ -154,6 +174,10 @@ impl Names for Reader<'_, '_> {
             self.resolver.columns_read.insert(key, traced::names(&source.columns()));
         }
         Ok(Relation::scan(Input::Files(source.into()), zone))
+    }
+
+    fn note_column(&mut self, name: &str) {
+        self.names_rescued_column |= self.resolver.rescued.note_column(name);
     }
 
     fn catalog(&self) -> String {

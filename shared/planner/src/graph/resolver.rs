@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use sluice_model::{Dataset, DatasetKind, Error, Field, Location, Result, TableName, nearest};
 
 use super::flow::PlannedFlow;
+use super::rescued::Rescued;
 use super::{ColumnsSeen, Home, changes, dataset, rules};
 use crate::analyze::Relation;
 use crate::definitions::{Declaration, Declared, Definitions, FlowDefinition};
@@ -86,6 +87,9 @@ pub struct Resolver<'a> {
     pub streaming: HashSet<TableName>,
     /// The datasets whose columns are inferred anew from files at every run, directly or not.
     pub follow_files: HashSet<TableName>,
+    pub rescued: Rescued,
+    /// Whether the project is known to read a rescued column by its name.
+    pub rescues_misfits: bool,
     /// The folders of the sinks.
     pub sink_folders: Vec<Location>,
     pub columns_seen: &'a ColumnsSeen,
@@ -124,6 +128,8 @@ impl<'a> Resolver<'a> {
             rejected: BTreeMap::new(),
             streaming: HashSet::new(),
             follow_files: HashSet::new(),
+            rescued: Rescued::default(),
+            rescues_misfits: false,
             sink_folders: definitions.datasets.iter().filter_map(|sink| dataset::sink_folder(sink, home)).collect(),
             columns_seen: &definitions.columns_seen,
             columns_read: ColumnsSeen::new(),
@@ -353,7 +359,8 @@ impl<'a> Resolver<'a> {
             let label = if name.database.is_empty() || flow.name == flow.target { name.table.clone() } else { label };
             let query = flow.query.clone().map_err(Failure::from);
             let relation = query.and_then(|query| self.query(&query, flow.database.as_deref(), &flow.settings));
-            match relation.and_then(|relation| PlannedFlow::new(label.clone(), flow, relation).map_err(Failure::from)) {
+            let plan = |relation| PlannedFlow::new(label.clone(), flow, relation, self.rescued.clone());
+            match relation.and_then(|relation| plan(relation).map_err(Failure::from)) {
                 Ok(flow) => planned.push(flow),
                 Err(failure) => {
                     failed = Some(match (failed, failure.map(|error| error.in_flow(&label).at(Some(&flow.at)))) {

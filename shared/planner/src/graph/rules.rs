@@ -11,6 +11,7 @@ use sluice_model::{
 use super::Home;
 use super::dataset::check_storable;
 use super::flow::PlannedFlow;
+use super::rescued::Rescued;
 use crate::analyze::{Names, Relation, condition};
 use crate::definitions::{Declaration, Rule};
 use crate::tree::Files;
@@ -41,11 +42,18 @@ pub fn apply<'a>(flow: &mut PlannedFlow<'a>, declaration: &Declaration, home: Ho
         flow.relation.apply(Node::Expect(rules), []);
     }
     let (label, definition) = (rejected(&flow.label), flow.definition);
-    Ok(dropped.map(|relation| PlannedFlow { label, definition, relation, change: None, rejects: None }))
+    Ok(dropped.map(|relation| PlannedFlow {
+        label,
+        definition,
+        relation,
+        change: None,
+        rescued: flow.rescued.clone(),
+        rejects: None,
+    }))
 }
 
 fn bind(rule: &Rule, flow: &PlannedFlow, home: Home) -> Result<Expectation> {
-    let mut holds = condition(&rule.condition, &flow.relation, &mut NoTables(home))?;
+    let mut holds = condition(&rule.condition, &flow.relation, &mut NoTables(home, &flow.rescued))?;
     // The rule is evaluated a second time, to name it in the rejected row.
     let random = |kind: &ExprKind| matches!(kind, ExprKind::Call(called, _) if function(*called).is_random());
     if rule.on_violation == OnViolation::Drop && holds.any(&random) {
@@ -117,7 +125,7 @@ pub fn rejected_table(
 }
 
 /// The names as an expectation sees them.
-struct NoTables<'a>(Home<'a>);
+struct NoTables<'a>(Home<'a>, &'a Rescued);
 
 fn subquery() -> Error {
     Error::unsupported("reading a table in an expectation").advise("Join it in the query, and check a column of it.")
@@ -130,6 +138,10 @@ impl Names for NoTables<'_> {
 
     fn files(&mut self, _: &Files, _: Zone) -> Result<Relation> {
         Err(subquery())
+    }
+
+    fn note_column(&mut self, name: &str) {
+        self.1.note_column(name);
     }
 
     fn catalog(&self) -> String {

@@ -1,7 +1,9 @@
 //! Checks a file source as it is written, before any file is looked at, and again once its columns are known.
 
+use std::collections::HashSet;
+
 use sluice_builtins::Pattern;
-use sluice_model::{Bindings, Error, FileSource, Format, ReadOptions, Result, find_field};
+use sluice_model::{Bindings, Error, Field, FileSource, Format, ReadOptions, Result, Type};
 
 use super::auto_loader::AutoLoader;
 use crate::tree::Files;
@@ -26,6 +28,13 @@ pub fn source(files: &Files, bindings: &Bindings) -> Result<FileSource> {
     let mut source = FileSource::new(&files.paths, format, options, files.streaming, bindings)?;
     source.inferred = files.schema.is_none();
     source.schema.data = files.schema.clone().unwrap_or_default();
+    if format == Format::Text && source.inferred {
+        source.inferred = false;
+        source.schema.data = vec![Field::new("value", Type::String)];
+    }
+    if format == Format::Text && source.schema.data.first().is_none_or(|column| column.ty != Type::String) {
+        return Err(Error::new("UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE", "the format `text` gives one STRING column"));
+    }
     check_columns(&source).map(|()| source)
 }
 
@@ -33,15 +42,18 @@ pub fn source(files: &Files, bindings: &Bindings) -> Result<FileSource> {
 pub fn complete(mut source: FileSource, files: &Files) -> Result<FileSource> {
     if let Some(loader) = AutoLoader::of(files)? {
         loader.shape(&mut source.schema, files.schema.as_deref().unwrap_or_default());
+        source.hinted = loader.hinted();
         check_columns(&source)?;
     }
     Ok(source)
 }
 
 fn check_columns(source: &FileSource) -> Result<()> {
-    for (at, column) in source.schema.data.iter().enumerate() {
-        if find_field(&source.schema.data[..at], &column.name).is_some() {
-            return Err(Error::new("COLUMN_ALREADY_EXISTS", format!("the schema has `{}` twice", column.name)));
+    let mut names = HashSet::new();
+    for column in &source.schema.data {
+        if !names.insert(column.name.to_lowercase()) {
+            let message = format!("the schema has `{}` twice, in the same or another case", column.name);
+            return Err(Error::new("COLUMN_ALREADY_EXISTS", message).advise("Declare a schema that has one of them."));
         }
         if source.format == Format::Csv && column.ty.is_nested() {
             let message = format!("a CSV file cannot hold `{}`, which is {}", column.name, column.ty.sql());

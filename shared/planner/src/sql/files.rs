@@ -23,17 +23,17 @@ impl Parser<'_> {
         }
         let schema = remove(&mut options, "schema").map(|text| columns(&text)).transpose()?;
         let format = match remove(&mut options, "format") {
-            Some(name) => Format::parse(&name)?,
-            None => format_of(&path)?,
+            Some(name) => Some(Format::parse(&name)?),
+            None => Format::of_file_name(path.rsplit('/').next().unwrap_or_default()),
         };
-        let infers = remove(&mut options, "inferSchema").filter(|_| format == Format::Csv);
+        let infers = remove(&mut options, "inferSchema").filter(|_| format.is_none_or(|format| format == Format::Csv));
         // Of two values for an option the later holds, so the defaults go first.
         let defaults = [
-            ("format", format.name().to_owned()),
             ("inferColumnTypes", infers.unwrap_or_else(|| "true".to_owned())),
             (Files::IS_READ_FILES, "true".to_owned()),
         ];
-        let options = defaults.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(options).collect();
+        let defaults = format.map(|format| ("format", format.name().to_owned())).into_iter().chain(defaults);
+        let options = defaults.map(|(name, value)| (name.to_owned(), value)).chain(options).collect();
         Ok(Files { paths: vec![path], format: Format::AUTO_LOADER.to_owned(), options, schema, streaming })
     }
 
@@ -80,17 +80,4 @@ fn columns(schema: &str) -> Result<Vec<Field>> {
         Type::Struct(fields) => Ok(fields.to_vec()),
         _ => Err(Error::new("INVALID_SCHEMA", format!("the schema '{schema}' is not a list of columns"))),
     }
-}
-
-/// By the extension, which a compression's may follow.
-fn format_of(path: &str) -> Result<Format> {
-    let extensions = path.rsplit('/').next().unwrap_or_default().split('.').skip(1);
-    let format = |extension: &str| match extension {
-        "jsonl" | "ndjson" => Some(Format::Json),
-        other => Format::parse(other).ok(),
-    };
-    extensions.filter_map(format).last().ok_or_else(|| {
-        Error::unsupported(format!("read_files of '{path}' with no format"))
-            .advise("Add format => 'csv', 'json' or 'parquet'.")
-    })
 }

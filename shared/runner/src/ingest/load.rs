@@ -8,10 +8,11 @@ use futures::{StreamExt, stream, try_join};
 use sluice_ledger::{
     Attempts, Cause, Entry, EntryId, FileKey, Generations, Prospect, Receipt, Seen, Standing, Stored, Write,
 };
-use sluice_model::{Digest, Error, ErrorKind, Overwrite, Pipeline, Result, SourceSchema};
+use sluice_model::{Digest, Error, ErrorKind, Evolve, Format, Overwrite, Pipeline, Result};
 
 use crate::ingest::arrival::{Arrival, Load, passing};
 use crate::ingest::contents::check_not_moved;
+use crate::ingest::evolve::evolve;
 use crate::ingest::overlap::check_apart;
 use crate::ingest::quarantine::{outcome, quarantine_unread};
 use crate::ingest::records::{Records, carry, mark_of};
@@ -21,6 +22,7 @@ use crate::rebuild::withdrawal::{WITHDRAWN_AT_ONCE, Withdrawal};
 use crate::stage::readers::{definition, readers};
 use crate::stage::steps::stage;
 use crate::state::context::{Activity, Context, TRIES, together};
+use crate::state::listing::{delta_log_of, delta_table};
 use crate::state::report::{FileOutcome, Ingested};
 
 /// Four writes each, beside a withdrawal, in a transaction of at most 100 writes and 4 MB.
@@ -220,10 +222,18 @@ impl<'a> Load<'a> {
         }
 
         if !admissions.is_empty() {
-            if self.evolve(&admissions).await? {
+            self.check_not_in_table().await?;
+            if evolve(self, &admissions, Evolve::Columns).await? {
                 return Ok(Tried::Again);
             }
-            let mut staged = self.stage(admissions, done).await?;
+            let entries = match self.stage(&admissions, done).await {
+                Err(error) if error.condition() == Error::TYPE_TOO_NARROW => {
+                    return if evolve(self, &admissions, Evolve::Types).await? { Ok(Tried::Again) } else { Err(error) };
+                }
+                entries => entries?,
+            };
+
+            let mut staged: Vec<_> = admissions.into_iter().zip(entries).collect();
             let contents = self.check_new(&mut staged).await?;
             if !self.record_all(staged, contents, done).await? {
                 return Ok(Tried::Again);
@@ -275,42 +285,20 @@ impl<'a> Load<'a> {
         Ok(())
     }
 
-    /// Stores the columns that the file adds to a stream, if any. The pipeline must then be planned again.
-    async fn evolve(&self, admissions: &[Admission<'_>]) -> Result<bool> {
-        let Context { ledger, engine, .. } = self.context;
-        for reader in admissions.iter().map(|admission| &admission.reader) {
-            for source in reader.sources.iter().filter(|source| source.evolves()) {
-                let stored = ledger.get::<SourceSchema>(ledger.schema_key(source)).await?;
-                // After a full refresh, a column that the plan has may be new to the stream again.
-                if stored.value.as_ref() != Some(&source.schema) {
-                    self.context.confirm_plan(self.pipeline).await?;
-                }
-                let Some(schema) = stored.value.clone() else { continue };
-
-                let evolved = engine.evolved_schema(source.clone(), schema, self.file.clone(), reader.flow.zone);
-                let Some(evolved) = evolved.await? else { continue };
-                let is_stored = stored.value.as_ref() == Some(&evolved);
-                if !is_stored && !ledger.swap(&stored, Some(&evolved)).await? {
-                    return Err(Error::conflict("another file has changed the stream's columns"));
-                }
-                return match (source.is_traced, is_stored) {
-                    (true, _) => Err(reader.flow.blame(not_traced())),
-                    (false, true) => Err(Error::conflict("the stream has new columns")),
-                    (false, false) => Ok(true),
-                };
-            }
-        }
-        Ok(false)
+    async fn check_not_in_table(&self) -> Result<()> {
+        let is_parquet = self.readers.iter().flat_map(|reader| &reader.sources).any(|it| it.format == Format::Parquet);
+        let log = delta_log_of(&self.file.info.location);
+        if is_parquet && self.context.objects().has_folder(&log).await? { Err(delta_table(&log)) } else { Ok(()) }
     }
 
-    async fn stage(&self, admissions: Vec<Admission<'a>>, done: &mut Ingested) -> Result<Vec<(Admission<'a>, Entry)>> {
+    async fn stage(&self, admissions: &[Admission<'a>], done: &mut Ingested) -> Result<Vec<Entry>> {
         let with_id = |admission: &Admission| self.entry_id(&self.generations, admission);
         let readers: Vec<_> = admissions.iter().map(|admission| (&admission.reader, with_id(admission))).collect();
         let staged = stage(self.context, self.pipeline, &readers, &self.file).await?;
 
         done.add_notices(admissions.iter().filter_map(|admission| admission.notice).map(str::to_owned));
         done.add_notices(staged.notices);
-        Ok(admissions.into_iter().zip(staged.entries).collect())
+        Ok(staged.entries)
     }
 
     fn entry_id(&self, generations: &Generations, admission: &Admission) -> EntryId {
@@ -448,10 +436,4 @@ impl<'a> Load<'a> {
             false => Err(Error::conflict("a full refresh has begun")),
         }
     }
-}
-
-fn not_traced() -> Error {
-    let message = "the file has new columns, and the project's Python has asked which columns there are";
-    Error::new("SCHEMA_NOT_TRACED", message)
-        .advise("The file loads once that code has seen them: at the next `sluice run`, or once you deploy again.")
 }

@@ -10,6 +10,7 @@ mod quarantine;
 mod records;
 mod versions;
 
+mod evolve;
 pub(crate) mod load;
 
 pub(crate) mod corrections;

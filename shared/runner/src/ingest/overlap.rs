@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use sluice_ledger::{Entry, Payload, Receipt};
-use sluice_model::{CompareJob, Field, FileSource, Lineage, Overlap, Result, Rows, find_field, same_name, widened};
+use sluice_model::{CompareJob, Field, FileSource, Lineage, Overlap, Result, Rows, find_field, same_name};
 
 use crate::ingest::arrival::Load;
 use crate::ingest::quarantine::overwritten;
@@ -101,9 +101,7 @@ async fn evidence(load: &Load<'_>, reader: &Reader<'_>, entry: &Entry, earlier: 
 
 /// Whether the earlier rows have the column, with values that can be read as its type.
 fn holds(rows: &Rows, column: &Field) -> bool {
-    let earlier = find_field(&rows.layout.columns, &column.name).map(|at| &rows.layout.columns[at..=at]);
-    let column = std::slice::from_ref(column);
-    earlier.is_some_and(|earlier| widened(earlier, column).is_ok_and(|wide| wide[0].ty == column[0].ty))
+    rows.columns_as(std::slice::from_ref(column)).contains(column)
 }
 
 /// Of a file's own columns, keeps those that come from its content. Gives the place of the first.

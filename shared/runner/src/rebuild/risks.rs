@@ -25,14 +25,20 @@ pub(crate) struct Risks<'a> {
 
 impl<'a> Risks<'a> {
     pub fn new(context: &'a Context, pipeline: &'a Pipeline, withdrawn: &'a [&'a Receipt]) -> Result<Self> {
-        let rebuilt = with_downstream(pipeline, withdrawn.iter().map(|receipt| receipt.slot.table.clone()).collect())?;
+        let tables = withdrawn.iter().map(|receipt| receipt.slot.table.clone()).collect();
+        Ok(Self { withdrawn, ..Self::of_tables(context, pipeline, tables)? })
+    }
+
+    /// Of a rebuild that takes nothing out.
+    pub fn of_tables(context: &'a Context, pipeline: &'a Pipeline, tables: BTreeSet<TableName>) -> Result<Self> {
+        let rebuilt = with_downstream(pipeline, tables)?;
         let mut changing: BTreeSet<_> = rebuilt.iter().map(|dataset| &dataset.name).collect();
         for view in pipeline.datasets.iter().filter(|dataset| dataset.kind == DatasetKind::MaterializedView) {
             if view.upstream().any(|(name, _)| changing.contains(name)) {
                 changing.insert(&view.name);
             }
         }
-        Ok(Self { context, pipeline, withdrawn, rebuilt, changing })
+        Ok(Self { context, pipeline, withdrawn: &[], rebuilt, changing })
     }
 
     /// Refuses for the first of the `risks`, unless `force` makes notices of them. `command` is the one that forces.
@@ -58,7 +64,8 @@ impl<'a> Risks<'a> {
             let Some(table) = self.context.load_table(dataset).await? else { continue };
             let Some(progress) = Progress::of(&table)? else { continue };
             // Its rows are about to be replaced in any case.
-            if progress.generation < generations.of(&dataset.name).number {
+            let has_had_no_rows = self.withdrawn.is_empty() && table.cursor().appended == 0 && table.row_count() == 0;
+            if progress.generation < generations.of(&dataset.name).number || has_had_no_rows {
                 continue;
             }
             // A rebuild would let a refused edit through.

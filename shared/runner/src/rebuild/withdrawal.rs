@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use sluice_ledger::{Generation, Generations, Receipt, ReloadFrom, Stored, Write};
-use sluice_model::{Pipeline, Result, Timestamp};
+use sluice_model::{Pipeline, Result, TableName, Timestamp};
 
 use crate::rebuild::{reload_of, with_downstream};
 
@@ -33,11 +33,22 @@ impl Withdrawal {
             writes.push(stored.replace(Some(&Receipt { withdrawn: true, ..receipt }))?);
         }
 
+        let rebuild = Self::of_tables(pipeline, stored, tables, now)?;
+        writes.extend(rebuild.writes);
+        Ok(Self { writes, ..rebuild })
+    }
+
+    /// A rebuild that takes nothing out.
+    pub fn of_tables(
+        pipeline: &Pipeline,
+        stored: &Stored<Generations>,
+        tables: BTreeSet<TableName>,
+        now: Timestamp,
+    ) -> Result<Self> {
         let mut generations = stored.value.clone().unwrap_or_default();
         for dataset in with_downstream(pipeline, tables)? {
             generations.reset(&dataset.name, Generation::FIRST, reload_of(dataset, ReloadFrom::StagedRows), now);
         }
-        writes.push(stored.replace(Some(&generations))?);
-        Ok(Self { writes, generations })
+        Ok(Self { writes: vec![stored.replace(Some(&generations))?], generations })
     }
 }

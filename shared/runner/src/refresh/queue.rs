@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sluice_ledger::{Entry, Generation, Payload, Settled, Stored};
-use sluice_model::{Dataset, Error, Field, Flow, Result, find_field, made_storable, widened};
+use sluice_model::{Dataset, Error, Field, Flow, Result, Rows, find_field, made_storable, widened};
 
 use crate::refresh::draft::Mode;
 use crate::refresh::pass::{Pass, Settlement};
@@ -115,9 +115,14 @@ impl Queue<'_> {
         let lacks =
             |known: &[Field], staged: &[Field]| staged.iter().any(|column| find_field(known, &column.name).is_none());
         let flow = self.dataset.flow(&entry.flow);
+        // Rows that were staged before their stream widened a type are converted.
+        let as_read = |rows: &Rows, wanted: &[Field]| match self.dataset.evolves() {
+            true => rows.columns_as(wanted),
+            false => rows.layout.columns.clone(),
+        };
         match &entry.payload {
             Payload::Rows(rows) => {
-                let staged = &rows.layout.columns;
+                let staged = &as_read(rows, columns);
                 // Rows that ingest finished have not been merged, or compared with the keys that the flow remembers.
                 let is_finished = flow.is_none_or(|flow| flow.merge.is_none() && flow.remembers().is_empty());
                 let wider =
@@ -133,7 +138,7 @@ impl Queue<'_> {
                 for (key, rows) in sources {
                     let source = flow.and_then(|flow| flow.file_streams().find(|one| source_key(flow, one) == *key));
                     let known = source.map(|source| source.columns()).unwrap_or_default();
-                    fit.fits &= source.is_some() && widened(&rows.layout.columns, &known).is_ok();
+                    fit.fits &= source.is_some() && widened(&as_read(rows, &known), &known).is_ok();
                     fit.is_wider |= !fit.fits || lacks(&known, &rows.layout.columns);
                 }
                 fit

@@ -147,12 +147,19 @@ impl<'a> StreamRefresh<'a> {
         if let Some(export) = Export::of(self.pass, self.dataset) {
             export.check_not_renamed().await?;
         }
-        let Some((table, progress)) = self.continued() else { return Ok(self.dataset.columns.clone()) };
+        let has_inferred_types = self.pass.pipeline.datasets.iter().any(Dataset::evolves);
+        let Some((table, progress)) = self.continued() else {
+            // The rebuild may be there to give the table types that were stored after this pass was planned.
+            if has_inferred_types && self.mode != Mode::Continue {
+                self.pass.context.confirm_plan(self.pass.pipeline).await?;
+            }
+            return Ok(self.dataset.columns.clone());
+        };
 
         let edit = Edit { pipeline: self.pass.pipeline, dataset: self.dataset, table, progress };
         let columns = edit.check(self.pass.context).await;
         // A plan from before a file changed the stream's columns looks like an edit.
-        if columns.is_err() && self.pass.pipeline.datasets.iter().any(Dataset::evolves) {
+        if columns.is_err() && has_inferred_types {
             self.pass.context.confirm_plan(self.pass.pipeline).await?;
         }
         columns

@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream};
 use sluice_ledger::{Catalog, Clock, Fetched, Generations, Ledger, Objects, Services, SinkCatalog};
 use sluice_model::{
-    CompareJob, Dataset, DatasetKind, Error, FileSource, Location, Moment, Overlap, Pipeline, Prefix, Produced, Result,
-    Rows, RunJob, Sink, SourceSchema, StageJob, Staged, TableName, Target, Timestamp, Zone,
+    CompareJob, Dataset, DatasetKind, Error, Evolution, Evolve, FileSource, Location, Moment, Overlap, Pipeline,
+    Prefix, Produced, Result, Rows, RunJob, Sink, SourceSchema, StageJob, Staged, TableName, Target, Timestamp, Zone,
 };
 use sluice_tables::{Table, Tables};
 
@@ -25,15 +25,16 @@ pub trait Engine {
     /// The plan for the files and the stored schemas that there are now.
     async fn pipeline(&self) -> Result<Arc<Pipeline>>;
 
-    /// What the stream's stored schema must become to hold the file. None if it holds it already, or if the file is
-    /// bad. An error if the project cannot take that schema.
+    /// What the stream's stored schema must become to hold the file. None if it holds it already. An error if the
+    /// file is bad, or if the project cannot take that schema.
     async fn evolved_schema(
         &self,
         source: Arc<FileSource>,
         stored: SourceSchema,
         file: Fetched,
+        how: Evolve,
         zone: Zone,
-    ) -> Result<Option<SourceSchema>>;
+    ) -> Result<Option<Evolution>>;
 
     /// The rows in the file's first `bytes` bytes.
     async fn prefix(&self, source: Arc<FileSource>, file: Fetched, bytes: u64, zone: Zone) -> Result<Prefix>;

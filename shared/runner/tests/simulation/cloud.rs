@@ -40,15 +40,18 @@ struct Deployed {
     runner: Runner,
     engine: Rc<Toy>,
     properties: BTreeMap<String, String>,
-    /// A table that joins another is rebuilt only by force.
-    joins: bool,
+    needs_force: bool,
 }
 
 impl Deployed {
     fn new(world: &World, project: &Project, fed: &Fed) -> Self {
         let (engine, ledger) = (Rc::new(Toy::new(world, project, fed.clone())), project.ledger(remote(world)));
-        let (properties, joins) = (project.properties(), project.others.contains(&Role::Joined));
-        Self { runner: Runner::new(ledger, engine.clone()), engine, properties, joins }
+        Self {
+            runner: Runner::new(ledger, engine.clone()),
+            engine,
+            properties: project.properties(),
+            needs_force: project.needs_force(),
+        }
     }
 
     async fn compact(&self, role: Role) -> Result<()> {
@@ -57,7 +60,8 @@ impl Deployed {
         let rows = tables.rows(&table).await?;
         let (removed, target) =
             (rows.locations(), Target { layout: rows.layout.clone(), folder: table.folder().join("data") });
-        let added = self.engine.rewrite(vec![rows], target, Moment { now: Default::default(), seed: [0, 0] }).await?.files;
+        let added =
+            self.engine.rewrite(vec![rows], target, Moment { now: Default::default(), seed: [0, 0] }).await?.files;
         let change = Change {
             folder: table.folder(),
             layout: table.layout().clone(),
@@ -157,7 +161,7 @@ impl Cloud {
             Call::Wake => self.conclude(&runner.wake().await?),
             Call::Sweep => self.conclude(&runner.scheduled().await?),
             Call::Run(control) => self.conclude(&runner.run(control).await?),
-            Call::Unload(key) => match runner.unload(key, false, deployed.joins).await {
+            Call::Unload(key) => match runner.unload(key, false, deployed.needs_force).await {
                 // An earlier try got that far.
                 Err(error) if error.condition() == "FILE_NOT_FOUND" => Ok(()),
                 // It finds a column that its definitions lack, and changes nothing. The user runs it again.

@@ -63,7 +63,8 @@ impl Simulation {
         let file = &mut self.model.files[number];
         file.announced |= !delays.is_empty();
         let location = Location::s3("lake", &format!("in/{}", file.key));
-        self.world.with(|state| state.trace(format_args!("upload {location} {:?}, events after {delays:?}", text.trim())));
+        self.world
+            .with(|state| state.trace(format_args!("upload {location} {:?}, events after {delays:?}", text.trim())));
         let info = self.world.with(|state| state.put(location, text.into()));
         let event = Arrival { version: info.version, size: Some(info.size), ..Arrival::new(info.location) };
         for delay in delays {
@@ -189,7 +190,8 @@ impl Simulation {
         }
         let records = self.quarantined();
         for file in self.model.current().into_iter().map(|number| &self.model.files[number]).filter(|file| file.bad) {
-            let recorded = records.iter().any(|record| record.file.location.as_str().ends_with(&format!("in/{}", file.key)));
+            let recorded =
+                records.iter().any(|record| record.file.location.as_str().ends_with(&format!("in/{}", file.key)));
             require(recorded, || format!("{} is bad, and not quarantined", file.key))?;
         }
         Ok(())

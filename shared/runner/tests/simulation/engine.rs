@@ -10,12 +10,13 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use sluice_ledger::{Fetched, Objects, Services};
 use sluice_model::{
-    Body, CompareJob, Overlap, Prefix, DataFile, Error, Feed, Field, FileSource, Layout, Location, Moment, Pipeline, Produced, Reads, Result, Rows,
-    RunJob, Sink, SourceSchema, StageJob, Staged, Target, Type, Zone, find_field,
+    Body, CompareJob, DataFile, Error, Evolution, Evolve, Feed, Field, FileSource, Layout, Location, Moment, Overlap,
+    Pipeline, Prefix, Produced, Reads, Result, Rows, RunJob, Sink, SourceSchema, StageJob, StageStep, Staged, Target,
+    Type, Zone, find_field,
 };
 use sluice_runner::Engine;
 
-use crate::project::{Project, Role, own_column};
+use crate::project::{Project, Role, amount, has_fraction, own_column};
 use crate::services::remote;
 use crate::world::World;
 
@@ -50,7 +51,10 @@ fn text(body: &Body) -> String {
 }
 
 fn parse(body: &Body) -> Result<Vec<u64>> {
-    text(body).lines().map(|line| line.parse().map_err(|error| Error::new("MALFORMED_RECORD_IN_PARSING", error))).collect()
+    text(body)
+        .lines()
+        .map(|line| line.parse().map_err(|error| Error::new("MALFORMED_RECORD_IN_PARSING", error)))
+        .collect()
 }
 
 /// Fails where a reader of Iceberg would fail, or would see nulls.
@@ -167,14 +171,19 @@ impl Engine for Toy {
         source: Arc<FileSource>,
         mut stored: SourceSchema,
         file: Fetched,
+        how: Evolve,
         _: Zone,
-    ) -> Result<Option<SourceSchema>> {
+    ) -> Result<Option<Evolution>> {
+        let needs_rebuild = how != Evolve::Columns && stored.data[1].ty != Type::Double;
+        if how != Evolve::Columns {
+            stored.data[1].ty = Type::Double;
+        }
         let own: BTreeSet<_> = parse(&file.body).unwrap_or_default().into_iter().filter_map(own_column).collect();
         let lacks = |schema: &SourceSchema, name: &String| find_field(&schema.data, name).is_none();
         let is_new = own.iter().any(|name| lacks(&source.schema, name) || lacks(&stored, name));
         let unstored: Vec<_> = own.into_iter().filter(|name| lacks(&stored, name)).collect();
         stored.data.extend(unstored.into_iter().map(|name| Field::new(name, Type::String)));
-        Ok(is_new.then_some(stored))
+        Ok((is_new || how != Evolve::Columns).then_some(Evolution { schema: stored, needs_rebuild }))
     }
 
     async fn prefix(&self, _: Arc<FileSource>, file: Fetched, bytes: u64, _: Zone) -> Result<Prefix> {
@@ -199,6 +208,11 @@ impl Engine for Toy {
         }
         let own: Vec<Row> =
             parse(&job.body)?.into_iter().map(|id| Row { id, by: self.project.deploy, cut: false }).collect();
+        let is_narrow = |step: &StageStep| step.columns.contains(&amount(Type::Int));
+        if self.project.widens() && own.iter().any(|row| has_fraction(row.id)) && job.steps.iter().any(is_narrow) {
+            return Err(Error::new(Error::TYPE_TOO_NARROW, "the file has a fraction"));
+        }
+
         let mut staged = Staged::default();
         let mut results: Vec<Vec<Row>> = Vec::new();
         let mut dropped: Vec<Vec<Row>> = Vec::new();

@@ -71,7 +71,8 @@ impl Model {
 
     /// The keys whose one and only content is in bronze, so that unloading them has one right result.
     pub fn unloadable(&self) -> Vec<String> {
-        let is_alone = |key: &String| self.files.iter().filter(|file| file.key.rsplit('/').next() == Some(key)).count() == 1;
+        let is_alone =
+            |key: &String| self.files.iter().filter(|file| file.key.rsplit('/').next() == Some(key)).count() == 1;
         let shown = self.shown.iter().filter(|(role, _)| *role == Role::Bronze);
         shown.map(|(_, number)| self.files[*number].key.clone()).filter(is_alone).collect()
     }
@@ -104,8 +105,11 @@ impl Model {
         // A queued file keeps the rows that it was staged with. All others follow the definition that commits them.
         let is_new = |row: &&Row| role.is_view() || before.is_none_or(|before| !before.rows.contains(*row));
         let deploys: BTreeSet<u8> = now.rows.iter().filter(is_new).map(|row| row.by).collect();
-        let commits =
-            |by: &u8| (0..=self.files.len()).any(|new| role.fingerprint(*by, new).to_string() == now.fingerprint);
+        let commits = |by: &u8| {
+            (0..=self.files.len() + 1).any(|new| {
+                [false, true].iter().any(|widened| role.fingerprint(*by, new, *widened).to_string() == now.fingerprint)
+            })
+        };
         let follows = role.reads_files() || role == Role::Unsampled || deploys.iter().all(commits);
         require(follows, || format!("{name} took rows that another definition computed: {:?}", now.rows))?;
 
@@ -135,7 +139,8 @@ impl Model {
             let appended = !project.replaces() && (file.announced || self.shown.contains(&(reader, *number)));
             !file.bad && !self.unloaded.contains(&file.key) && (current.contains(number) || appended)
         };
-        let with_earlier = |number| std::iter::successors(Some(number), |number: &usize| self.files[*number].grown_from);
+        let with_earlier =
+            |number| std::iter::successors(Some(number), |number: &usize| self.files[*number].grown_from);
         let numbers: BTreeSet<_> = (0..self.files.len()).filter(belongs).flat_map(with_earlier).collect();
         let ids = numbers.into_iter().flat_map(|number| self.ids(number));
         ids.filter(|id| role.takes(*id)).collect()

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use sluice_ledger::{Ledger, Services};
 use sluice_model::{
-    Bindings, ColumnLineage, Lineage, Dataset, DatasetKind, Digest, Expr, Field, FileSource, Flow, Format, Input, JoinKind, Location, Merge,
-    Node, Origin, Overwrite, Pipeline, Plan, ReadOptions, TableName, Type, Zone,
+    Bindings, ColumnLineage, Dataset, DatasetKind, Digest, Expr, Field, FileSource, Flow, Format, Input, JoinKind,
+    Lineage, Location, Merge, Node, Origin, Overwrite, Pipeline, Plan, ReadOptions, TableName, Type, Zone,
 };
 
 /// A table with its one flow, each after those that it can read.
@@ -52,8 +52,19 @@ impl Role {
     ];
 
     pub fn name(self) -> &'static str {
-        ["bronze", "bronze_rejected", "firsts", "joined", "silver", "sampled", "sampled_rejected", "latest", "backfill", "gold", "totals"]
-            [self as usize]
+        [
+            "bronze",
+            "bronze_rejected",
+            "firsts",
+            "joined",
+            "silver",
+            "sampled",
+            "sampled_rejected",
+            "latest",
+            "backfill",
+            "gold",
+            "totals",
+        ][self as usize]
     }
 
     pub fn named(name: &str) -> Self {
@@ -90,14 +101,24 @@ impl Role {
         }
     }
 
-    pub fn fingerprint(self, deploy: u8, new_columns: usize) -> Digest {
-        Digest::of(&(self.name(), deploy, new_columns))
+    pub fn fingerprint(self, deploy: u8, new_columns: usize, is_widened: bool) -> Digest {
+        Digest::of(&(self.name(), deploy, new_columns, is_widened))
     }
 }
 
 /// Where the source evolves, every other file has a column that no other has.
 pub fn own_column(id: u64) -> Option<String> {
     (id / 10 % 2 == 1).then(|| format!("c{}", id / 10))
+}
+
+/// A source that evolves starts with this column as an `INT`.
+pub fn amount(ty: Type) -> Field {
+    Field::new("amount", ty)
+}
+
+/// Whether the row needs a `DOUBLE` for its amount, which takes a rebuild.
+pub fn has_fraction(id: u64) -> bool {
+    id / 10 % 3 == 2
 }
 
 #[derive(Clone, Debug, Default)]
@@ -126,6 +147,15 @@ impl Project {
             _ => has(role),
         };
         Role::ALL.into_iter().filter(has_with_its_pair).collect()
+    }
+
+    /// A table that has read another whole is rebuilt only by force.
+    pub fn needs_force(&self) -> bool {
+        self.others.iter().chain(&self.late).any(|role| matches!(role, Role::Joined | Role::Backfill))
+    }
+
+    pub fn widens(&self) -> bool {
+        self.evolves && !self.needs_force()
     }
 
     pub fn replaces(&self) -> bool {
@@ -179,6 +209,9 @@ impl Project {
         let paths = ["s3://lake/in/".to_owned()];
         let mut source = FileSource::new(&paths, Format::Json, options, true, &Bindings::default()).unwrap();
         source.schema.data = [&[Field::new("id", Type::Long)], &self.new_columns[..]].concat();
+        if self.evolves && self.new_columns.is_empty() {
+            source.schema.data.push(amount(Type::Int));
+        }
         source.inferred = self.evolves;
         source
     }
@@ -204,7 +237,11 @@ impl Project {
             name: role.name().to_owned(),
             plan,
             zone: Zone::UTC,
-            fingerprint: role.fingerprint(self.deploy, self.new_columns.len()),
+            fingerprint: role.fingerprint(
+                self.deploy,
+                self.new_columns.len(),
+                self.new_columns.contains(&amount(Type::Double)),
+            ),
             reads_clock: false,
             once: role == Role::Backfill,
             merge: (role == Role::Latest).then(|| Merge { keys: vec![id], ..Merge::default() }),

@@ -31,7 +31,15 @@ pub enum Act {
 }
 
 /// With how often each comes. The events alone must bring these to every table.
-const CALM: [(Act, usize); 7] = [(Act::Drop, 5), (Act::Overwrite, 3), (Act::Grow, 3), (Act::Correct, 1), (Act::Copy, 1), (Act::Announce, 1), (Act::Unload, 2)];
+const CALM: [(Act, usize); 7] = [
+    (Act::Drop, 5),
+    (Act::Overwrite, 3),
+    (Act::Grow, 3),
+    (Act::Correct, 1),
+    (Act::Copy, 1),
+    (Act::Announce, 1),
+    (Act::Unload, 2),
+];
 const OTHERS: [(Act, usize); 7] = [
     (Act::Refresh, 1),
     (Act::FullRefresh, 1),
@@ -57,11 +65,10 @@ impl Setting {
     pub fn any(state: &mut State) -> Self {
         let others: Vec<Role> = (0..state.pick(&[1, 1, 2])).map(|_| state.pick(&Role::ALL[1..])).collect();
         let late = Some(state.pick(&Role::ALL)).filter(|role| !role.reads_files() && !others.contains(role));
-        // Once a joined table has changed, a replacement is quarantined.
-        let rarest = if others.contains(&Role::Joined) { Overwrite::Compare } else { Overwrite::Replace };
-        let overwrite = state.pick(&[Overwrite::Compare, Overwrite::Compare, Overwrite::Append, rarest]);
         let evolves = state.random.u8(..4) == 0;
-        let project = Project { others, late, overwrite, evolves, forgetful: state.random.bool(), ..Project::default() };
+        let mut project = Project { others, late, evolves, forgetful: state.random.bool(), ..Project::default() };
+        let rarest = if project.needs_force() { Overwrite::Compare } else { Overwrite::Replace };
+        project.overwrite = state.pick(&[Overwrite::Compare, Overwrite::Compare, Overwrite::Append, rarest]);
         let faults = state.pick(&[0.0, 0.001, 0.003, 0.006, 0.015]);
         let acts = CALM.iter().chain(OTHERS.iter().filter(|_| faults > 0.0));
         let acts = acts.flat_map(|(act, weight)| vec![*act; *weight]).collect();
@@ -173,7 +180,7 @@ impl Simulation {
         }
         let start = format!("{}\n", text.trim_end());
         let number = self.compose(Some(key.clone()), self.pick(&[1, 2, 3]), false);
-        let is_cut = self.pick(&[true, false, false]) && !self.project.others.contains(&Role::Joined);
+        let is_cut = self.pick(&[true, false, false]) && !self.project.needs_force();
 
         let file = &mut self.model.files[number];
         file.grown_from = Some(earlier);

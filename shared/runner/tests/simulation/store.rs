@@ -115,7 +115,14 @@ impl State {
             bytes = without_published(&bytes);
         }
         let (stamp, size) = (self.serial().to_string(), bytes.len() as u64);
-        let info = ObjectInfo { location, size, modified: self.time_in(0), version: Some(stamp.clone()), stamp, archived: false };
+        let info = ObjectInfo {
+            location,
+            size,
+            modified: self.time_in(0),
+            version: Some(stamp.clone()),
+            stamp,
+            archived: false,
+        };
         self.store.objects.entry(info.location.clone()).or_default().push((info.clone(), bytes));
         info
     }

@@ -33,7 +33,14 @@ impl World {
 }
 
 fn info(location: &Location) -> ObjectInfo {
-    ObjectInfo { location: location.clone(), size: 0, modified: Timestamp::default(), stamp: String::new(), version: None, archived: false }
+    ObjectInfo {
+        location: location.clone(),
+        size: 0,
+        modified: Timestamp::default(),
+        stamp: String::new(),
+        version: None,
+        archived: false,
+    }
 }
 
 #[async_trait]

@@ -5,7 +5,7 @@ mod path;
 use sluice_model::{Error, Expr, Mode, ReadOptions, Result, Type, Value};
 
 use crate::function::{Args, Call, Function, rewrite, scalar};
-use crate::json::{Converter, Json, MAX_DEPTH, settle, write};
+use crate::json::{Converter, Json, MAX_DEPTH, Rules, settle, write};
 use crate::parse_schema;
 
 pub fn functions() -> Vec<Function> {
@@ -21,6 +21,7 @@ pub fn functions() -> Vec<Function> {
             Some(Json::Object(members)) => Ok(members.into_iter().map(|(name, _)| name).collect()),
             _ => Ok(Value::Null),
         }),
+        scalar("$without_members", "string, any -> string", |v, _| Ok(without_members(v[0].str(), v[1].list()))),
         scalar("from_json", "string, string, map?", from_json).typed(schema_type),
         scalar("to_json", "any, map?", |v, call| {
             let (options, keep_nulls) = options(v.get(1))?;
@@ -82,6 +83,19 @@ pub(super) fn members(text: &Value, names: &[Value]) -> Result<Value> {
     Ok(row.collect())
 }
 
+/// A rescued value without the members of these columns, however they are spelled. Null if only its origin is left.
+fn without_members(rescued: &str, columns: &[Value]) -> Value {
+    let Ok(Json::Object(mut members)) = Json::parse(rescued) else { return rescued.into() };
+    let letters = |name: &str| name.to_lowercase().replace([' ', '_'], "");
+    let count = members.len();
+    members.retain(|(name, _)| name == "_file_path" || !columns.iter().any(|it| letters(it.str()) == letters(name)));
+    match members.as_slice() {
+        _ if members.len() == count => rescued.into(),
+        [(name, _)] if name == "_file_path" => Value::Null,
+        _ => Json::Object(members).as_written().into(),
+    }
+}
+
 /// The options in a map, and whether null fields are written.
 pub(super) fn options(map: Option<&Value>) -> Result<(ReadOptions, bool)> {
     let entries = map.map(Value::list).unwrap_or_default().iter();
@@ -138,7 +152,7 @@ fn from_json(v: &[Value], call: &Call) -> Result<Value> {
         (Some(one @ Json::Object(_)), Type::Array(item)) if matches!(**item, Type::Struct(_)) => Json::Array(vec![one]),
         (json, _) => json.unwrap_or(Json::Null),
     };
-    let mut converter = Converter { options: &options, env: call.env, fault: None };
+    let mut converter = Converter { options: &options, env: call.env, rules: Rules::Spark, fault: None };
     let value = converter.convert(&json, call.ty)?;
     let faulty = value.is_null() || converter.fault.is_some();
     if faulty && options.mode == Some(Mode::FailFast) {

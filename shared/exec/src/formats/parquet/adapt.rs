@@ -8,12 +8,14 @@ use polars_arrow::datatypes::ArrowDataType as Arrow;
 use polars_arrow::types::NativeType;
 use sluice_model::{Error, FieldIds, Result, Type, Value};
 
+use super::calendar::Calendar;
 use super::stored::{Form, Stored};
 use crate::array::column::{Builder, Cells, arrow_dtype, downcast, fault, members};
+use crate::array::convert::exactly;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
-/// `path` names the field in errors. Types are checked even if the array is empty.
+/// `path` names the field in errors. Nulls fit any type.
 pub(super) fn adapt(
     array: &dyn Array,
     stored: &Stored,
@@ -28,7 +30,9 @@ pub(super) fn adapt(
             .boxed())
     };
     match (&stored.ty, to, stored.children.as_slice()) {
-        _ if stored.form == Form::Nulls || *to == Type::Null => Ok(new_null_array(arrow_dtype(to), array.len())),
+        _ if stored.form == Form::Nulls || *to == Type::Null || array.null_count() == array.len() => {
+            Ok(new_null_array(arrow_dtype(to), array.len()))
+        }
         (Type::Array(_), Type::Array(_), [element]) | (Type::Map(..), Type::Map(..), [element]) => {
             let list = downcast::<ListArray<i64>>(array)?;
             let items = list.values().as_ref();
@@ -67,7 +71,7 @@ pub(super) fn adapt(
 fn mismatch(path: &str, found: &str, to: &Type) -> Error {
     let message = format!("the column `{path}` is {found} in the file, and cannot be read as {}", to.sql());
     Error::new("PARQUET_COLUMN_DATA_TYPE_MISMATCH", message)
-        .advise("Declare the column with the type that the file has, and cast it in the query.")
+        .advise("Declare the column with the type that the file has, in the schema or in `schemaHints`, and cast it in the query.")
 }
 
 /// None if the type or a value does not fit.
@@ -90,17 +94,22 @@ fn flat(array: &dyn Array, stored: &Stored, to: &Type) -> Result<Option<ArrayRef
         (Type::String, Type::Binary) | (Type::Binary, Type::String) => true,
         _ => false,
     };
-    if !same_values && !converts {
+    // These depend on the values: pandas writes whole numbers as doubles, and dates as timestamps.
+    let may_convert = ((from.is_numeric() || *from == Type::Boolean) && *to == Type::String)
+        || (from.is_numeric() && to.is_numeric())
+        || (*from == Type::TimestampNtz && *to == Type::Date);
+    if !same_values && !converts && !may_convert {
         return Ok(None);
     }
-    let array = physical(array, stored)?;
+    let array = in_todays_calendar(physical(array, stored)?, stored)?;
     if same_values {
         return Ok(Some(array));
     }
     let cells = Cells::of(array.as_ref(), from)?;
     let mut builder = Builder::new(to, array.len());
     for row in 0..array.len() {
-        let Some(value) = convert(cells.get(row), from, to) else { return Ok(None) };
+        let value = if converts { convert(cells.get(row), from, to) } else { exactly(cells.get(row), from, to) };
+        let Some(value) = value else { return Ok(None) };
         builder.push(&value);
     }
     builder.into_array().map(Some)
@@ -123,6 +132,15 @@ fn convert(value: Value, from: &Type, to: &Type) -> Option<Value> {
 
 /// A decoded leaf as the engine holds the leaf's own type.
 fn physical(array: &dyn Array, stored: &Stored) -> Result<ArrayRef> {
+    if let Form::Time(per_second) = stored.form {
+        let counts = Cells::of(array, if *array.dtype() == Arrow::Int32 { &Type::Int } else { &Type::Long })?;
+        let time = |count: Value| (!count.is_null()).then(|| time_of_day(count.int(), per_second));
+        return texts((0..array.len()).map(|row| time(counts.get(row))));
+    }
+    if stored.form == Form::Uuid {
+        let uuid = |bytes: &[u8]| uuid::Uuid::from_slice(bytes).unwrap_or_default().to_string();
+        return texts(downcast::<FixedSizeBinaryArray>(array)?.iter().map(|bytes| bytes.map(uuid)));
+    }
     Ok(match array.dtype() {
         Arrow::UInt32 => mapped::<u32, i64>(array, i64::from)?,
         Arrow::UInt64 => mapped::<u64, i128>(array, i128::from)?,
@@ -143,6 +161,41 @@ fn physical(array: &dyn Array, stored: &Stored) -> Result<ArrayRef> {
         }
         _ => array.to_boxed(),
     })
+}
+
+fn texts(values: impl ExactSizeIterator<Item = Option<String>>) -> Result<ArrayRef> {
+    let mut builder = Builder::new(&Type::String, values.len());
+    values.for_each(|text| builder.push(&text.into()));
+    builder.into_array()
+}
+
+fn time_of_day(count: i64, per_second: i64) -> String {
+    let seconds = count / per_second;
+    let fraction = format!(".{:01$}", count % per_second, per_second.ilog10() as usize);
+    let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
+    format!("{:02}:{:02}:{:02}{fraction}", seconds / 3_600, seconds / 60 % 60, seconds % 60)
+}
+
+fn in_todays_calendar(array: ArrayRef, stored: &Stored) -> Result<ArrayRef> {
+    let calendar = stored.calendar;
+    if calendar == Calendar::Gregorian {
+        return Ok(array);
+    }
+    if stored.ty == Type::Date {
+        return mapped::<i32, i32>(array.as_ref(), |day| calendar.day(day.into()) as i32);
+    }
+    if downcast::<PrimitiveArray<i64>>(array.as_ref())?
+        .iter()
+        .flatten()
+        .any(|micros| calendar.instant(*micros).is_none())
+    {
+        let message =
+            format!("`{}` has a time before 1900, in Spark's old calendar and a zone other than UTC", stored.name);
+        return Err(Error::new("INCONSISTENT_BEHAVIOR_CROSS_VERSION.READ_ANCIENT_DATETIME", message).advise(
+            "Write the file again with Spark's rebase modes set to CORRECTED, or declare a schema without it.",
+        ));
+    }
+    mapped::<i64, i64>(array.as_ref(), |micros| calendar.instant(micros).unwrap_or(micros))
 }
 
 /// `change` also meets the arbitrary values that lie under nulls.

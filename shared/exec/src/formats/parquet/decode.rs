@@ -8,14 +8,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use polars::prelude::{PlSmallStr, Series};
-use polars_arrow::array::new_empty_array;
+use polars_parquet::parquet::compression::Compression;
 use polars_parquet::read::{
     BasicDecompressor, FileMetadata, Filter, PageReader, RowGroupMetadata, column_iter_to_arrays, read_metadata,
 };
 use sluice_model::{Error, Field, FieldIds, Layout, Result, Value};
 
 use super::adapt::adapt;
-use super::stored::Stored;
+use super::calendar::Calendar;
+use super::pages;
+use super::stored::{Form, Stored};
 use crate::array::Batch;
 use crate::array::column::{fault, from_array, nulls, repeat};
 
@@ -40,14 +42,40 @@ struct Chunks {
     ids: Option<FieldIds>,
 }
 
-/// Spark's types for a file.
-pub fn schema(bytes: &Bytes) -> Result<Vec<Field>> {
-    let field = |stored: Stored| match stored.has_foreign() {
-        true => Err(Error::unsupported(format!("the Parquet type of the column `{}`", stored.name))
-            .advise("Declare a schema without that column.")),
-        false => Ok(Field::new(stored.name, stored.ty)),
-    };
-    guarded(|| Stored::all(footer(bytes)?.schema().fields()).into_iter().map(field).collect())
+/// A top-level column of a source file.
+pub struct FileColumn {
+    /// In Spark's type.
+    pub field: Field,
+    /// Whether it is known to hold only nulls.
+    pub is_empty: bool,
+    /// Whether it, or a field inside it, has a type that sluice lacks.
+    pub is_foreign: bool,
+}
+
+pub fn columns_of(bytes: &Bytes) -> Result<Vec<FileColumn>> {
+    guarded(|| {
+        let footer = footer(bytes)?;
+        let has_only_nulls = |leaf: usize| {
+            footer.row_groups.iter().all(|group| {
+                let chunk = &group.parquet_columns()[leaf];
+                let stats = chunk.statistics(&footer.footer_buf).and_then(Result::ok);
+                stats.and_then(|stats| stats.null_count()) == Some(chunk.num_values())
+            })
+        };
+
+        let mut columns = Vec::new();
+        let mut first_leaf = 0;
+        for stored in Stored::all(footer.schema().fields()) {
+            let is_empty = stored.form == Form::Nulls || (!stored.ty.is_nested() && has_only_nulls(first_leaf));
+            first_leaf += stored.leaves();
+            columns.push(FileColumn {
+                is_empty,
+                is_foreign: stored.has_foreign(),
+                field: Field::new(stored.name, stored.ty),
+            });
+        }
+        Ok(columns)
+    })
 }
 
 impl Decoder {
@@ -73,7 +101,8 @@ impl Decoder {
         constants: &BTreeMap<i32, Value>,
     ) -> Result<Self> {
         let footer = footer(&bytes)?;
-        let all = Stored::all(footer.schema().fields());
+        let mut all = Stored::all(footer.schema().fields());
+        all.iter_mut().for_each(|stored| stored.set_calendar(&|is_int96| Calendar::of(&footer, is_int96)));
         let mut columns = Vec::new();
         for (at, field) in fields.iter().enumerate() {
             let ids = ids.get(at);
@@ -81,8 +110,6 @@ impl Decoder {
                 Source::Unneeded
             } else if let Some(found) = Stored::find(&all, &field.name, ids)? {
                 let (stored, first) = (all[found].clone(), all[..found].iter().map(Stored::leaves).sum::<usize>());
-                // A type that does not fit is refused before any row is read.
-                adapt(new_empty_array(stored.arrow.dtype.clone()).as_ref(), &stored, &field.ty, ids, &field.name)?;
                 Source::File(Box::new(Chunks { leaves: first..first + stored.leaves(), stored, ids: ids.cloned() }))
             } else {
                 Source::Constant(ids.and_then(|ids| constants.get(&ids.id)).cloned().unwrap_or_default())
@@ -113,7 +140,8 @@ impl Decoder {
             let range = chunk.byte_range();
             let bytes = self.bytes.get(range.start as usize..range.end as usize);
             let bytes = bytes.ok_or_else(|| corrupt("a column lies outside the file"))?;
-            let reader = PageReader::new(Cursor::new(bytes.to_vec().into()), chunk, Vec::new(), usize::MAX);
+            let bytes = pages::checked(bytes, chunk.compression() == Compression::Gzip).map_err(corrupt)?;
+            let reader = PageReader::new(Cursor::new(bytes.into()), chunk, Vec::new(), usize::MAX);
             pages.push(BasicDecompressor::new(reader, Vec::new()));
             types.push(&chunk.descriptor().descriptor.primitive_type);
         }
@@ -148,6 +176,7 @@ fn footer(bytes: &[u8]) -> Result<FileMetadata> {
 
 fn corrupt(reason: impl Display) -> Error {
     Error::new("FAILED_READ_FILE", format!("the file is not valid Parquet: {reason}"))
+        .advise("Upload all of it again. If it is no Parquet file, keep it out with the option `pathGlobFilter`.")
 }
 
 /// The library panics on some damaged files.

@@ -1,15 +1,19 @@
 //! Parquet files in memory: written as Iceberg asks, and read by field id or by name.
 
 mod adapt;
+mod calendar;
 mod compress;
 mod decode;
 mod dictionary;
 mod encode;
+mod pages;
+mod source;
 mod stats;
 mod stored;
 #[cfg(test)]
 mod tests;
 mod written;
 
-pub use decode::{Decoder, schema};
+pub use decode::{Decoder, FileColumn, columns_of};
 pub use encode::{Encoder, FILE_BYTES};
+pub use source::{ParquetReader, fits, wider};

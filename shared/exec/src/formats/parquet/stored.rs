@@ -8,6 +8,7 @@ use polars_parquet::parquet::schema::types::{
 };
 use sluice_model::{Error, Field, FieldIds, Result, Type, same_name};
 
+use super::calendar::Calendar;
 use crate::array::column::arrow_dtype;
 
 #[derive(Clone)]
@@ -16,6 +17,7 @@ pub(super) struct Stored {
     pub id: Option<i32>,
     pub ty: Type,
     pub form: Form,
+    pub calendar: Calendar,
     /// What the library decodes the field to.
     pub arrow: ArrowField,
     /// A struct's fields, or the one element of an array or a map.
@@ -27,6 +29,10 @@ pub(super) enum Form {
     Plain,
     Millis,
     Nanos,
+    /// Sixteen bytes, which are read as their usual text.
+    Uuid,
+    /// A time of day in so many parts of a second, which is read as text.
+    Time(i64),
     /// Declared to hold only nulls, so it fits any type.
     Nulls,
     /// Of a type that sluice lacks. The file can be read if this field is not.
@@ -46,6 +52,14 @@ impl Stored {
 
     pub fn has_foreign(&self) -> bool {
         self.form == Form::Foreign || self.children.iter().any(Self::has_foreign)
+    }
+
+    /// `of` is told whether a timestamp has the type INT96.
+    pub fn set_calendar(&mut self, of: &impl Fn(bool) -> Calendar) {
+        if matches!(self.ty, Type::Date | Type::Timestamp) {
+            self.calendar = of(matches!(self.arrow.dtype, Arrow::Timestamp(..)));
+        }
+        self.children.iter_mut().for_each(|child| child.set_calendar(of));
     }
 
     /// The position of a field among its siblings: by id if both sides have ids, or else by name.
@@ -159,6 +173,15 @@ impl Stored {
                 };
                 (if is_adjusted_to_utc { Type::Timestamp } else { Type::TimestampNtz }, form)
             }
+            (Physical::FixedLenByteArray(16), Some(Logical::Uuid)) => (Type::String, Form::Uuid),
+            (Physical::Int32 | Physical::Int64, Some(Logical::Time { unit, .. })) => {
+                let per_second = match unit {
+                    TimeUnit::Milliseconds => 1_000,
+                    TimeUnit::Microseconds => 1_000_000,
+                    TimeUnit::Nanoseconds => 1_000_000_000,
+                };
+                (Type::String, Form::Time(per_second))
+            }
             _ => (plain, Form::Foreign),
         };
         let is_interval = leaf.converted_type == Some(Converted::Interval);
@@ -168,7 +191,15 @@ impl Stored {
 
     fn new(info: &FieldInfo, ty: Type, arrow: Arrow, children: Vec<Self>) -> Self {
         let arrow = ArrowField::new(info.name.clone(), arrow, info.repetition == Repetition::Optional);
-        Self { name: info.name.to_string(), id: info.id, ty, form: Form::Plain, arrow, children }
+        Self {
+            name: info.name.to_string(),
+            id: info.id,
+            ty,
+            form: Form::Plain,
+            calendar: Calendar::Gregorian,
+            arrow,
+            children,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use polars_parquet::read::read_metadata;
 use sluice_model::{ErrorKind, Field, Layout, Type, Value};
 
 use super::encode::Encoded;
-use super::{Decoder, Encoder, schema};
+use super::{Decoder, Encoder, columns_of};
 use crate::array::Batch;
 use crate::array::column::{series, values};
 
@@ -70,6 +70,10 @@ fn read(decoder: Decoder, fields: &[Field]) -> Vec<Vec<Value>> {
     columns
 }
 
+fn schema_of(bytes: &Bytes) -> sluice_model::Result<Vec<Field>> {
+    Ok(columns_of(bytes)?.into_iter().map(|column| column.field).collect())
+}
+
 #[test]
 fn every_type_comes_back() {
     let named = |(at, (ty, values)): (usize, (Type, [Value; 3]))| (Field::new(format!("c{at}"), ty), values.to_vec());
@@ -78,7 +82,7 @@ fn every_type_comes_back() {
     let bytes = Bytes::from(write(&layout, &columns).bytes);
     assert_eq!(read(Decoder::by_id(bytes.clone(), &layout, &needed, &BTreeMap::new()).unwrap(), &fields), columns);
     assert_eq!(read(Decoder::by_name(bytes.clone(), &fields, &needed).unwrap(), &fields), columns);
-    for (found, field) in schema(&bytes).unwrap().iter().zip(&layout.columns) {
+    for (found, field) in schema_of(&bytes).unwrap().iter().zip(&layout.columns) {
         let lacking = |ty: &Type| ty.is_interval() || matches!(ty, Type::Null | Type::Calendar);
         let is_empty = field.ty.is_nested() && field.ty.children().is_empty();
         assert!(found == field || field.ty.contains(&lacking) || is_empty, "{field:?}");
@@ -139,9 +143,10 @@ fn the_footer_has_each_row_groups_own_bounds_of_strings() {
 fn bad_files_are_refused() {
     let layout = Layout::fresh(&[Field::new("n", Type::Long)]);
     let bytes = Bytes::from(write(&layout, &[vec![Value::Int(1), Value::Int(2)]]).bytes);
-    let error = Decoder::by_name(bytes.clone(), &[Field::new("N", Type::Int)], &[true]).err().unwrap();
+    let mut decoder = Decoder::by_name(bytes.clone(), &[Field::new("N", Type::Date)], &[true]).unwrap();
+    let error = decoder.next().unwrap().unwrap_err();
     assert_eq!(error.condition(), "PARQUET_COLUMN_DATA_TYPE_MISMATCH");
     for end in 0..bytes.len() {
-        assert_eq!(schema(&bytes.slice(..end)).unwrap_err().kind(), ErrorKind::Invalid);
+        assert_eq!(schema_of(&bytes.slice(..end)).unwrap_err().kind(), ErrorKind::Invalid);
     }
 }

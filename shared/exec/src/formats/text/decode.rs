@@ -1,53 +1,15 @@
 //! A file's bytes as a moving window of text, unpacked and decoded, with the line that the window starts on.
 
-use std::io::{self, Cursor, Read};
+use std::io::Read;
 
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
-use flate2::read::MultiGzDecoder;
 use memchr::{memchr, memchr_iter, memchr2, memchr2_iter};
 use sluice_model::{Error, ReadOptions, Result};
 
-use super::{MAX_RECORD_BYTES, MAX_UNPACKED_BYTES};
+use super::MAX_RECORD_BYTES;
+use super::unpack::Unpacked;
 
 const READ_BYTES: usize = 128 << 10;
-const OTHER_COMPRESSION: [&str; 11] =
-    ["bz2", "zst", "zstd", "lz4", "snappy", "deflate", "xz", "zip", "7z", "br", "tgz"];
-const SIGNATURES: [(&[u8], &str); 4] = [
-    (b"PK\x03\x04", "a spreadsheet or a zip archive"),
-    (b"\xd0\xcf\x11\xe0", "a spreadsheet or another Office document"),
-    (b"PAR1\x15", "a Parquet file"),
-    (b"\x1f\x8b", "gzip data, which is unpacked only under a name that ends in .gz"),
-];
-
-/// Marks the failures of the byte source, so that they can be told from the gzip decoder's own.
-struct Source(Box<dyn Read + Send>);
-
-impl Read for Source {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            match self.0.read(buffer) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(io::Error::other(Error::outage(format!("reading the file failed: {error}")))),
-                done => return done,
-            }
-        }
-    }
-}
-
-fn read_failure(error: io::Error) -> Error {
-    match error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
-        Some(outage) => outage.clone(),
-        None => Error::new("FAILED_READ_FILE", format!("the gzip data is damaged or incomplete: {error}"))
-            .advise("Compress the file again and upload all of it."),
-    }
-}
-
-/// The first few bytes, and a reader that still gives them.
-fn head(mut bytes: Box<dyn Read>) -> Result<(Vec<u8>, Box<dyn Read>)> {
-    let mut start = Vec::new();
-    (&mut bytes).take(8).read_to_end(&mut start).map_err(read_failure)?;
-    Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
-}
 
 /// A stretch of a file's text that knows its line, and can go to another thread.
 pub(super) struct Block {
@@ -64,9 +26,7 @@ impl From<Block> for Input {
 }
 
 pub(super) struct Input {
-    bytes: Box<dyn Read>,
-    /// How many more bytes the file may unpack to.
-    allowance: u64,
+    bytes: Unpacked,
     decoder: Decoder,
     raw: Vec<u8>,
     decoded: String,
@@ -83,23 +43,8 @@ pub(super) struct Input {
 
 impl Input {
     pub fn open(name: &str, bytes: Box<dyn Read + Send>, options: &ReadOptions) -> Result<Self> {
-        let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension).to_ascii_lowercase();
-        if OTHER_COMPRESSION.contains(&extension.as_str()) {
-            return Err(Error::unsupported(format!("files compressed as .{extension}"))
-                .advise("Upload the file uncompressed, or compressed with gzip as .gz."));
-        }
-        let (mut start, mut bytes) = head(Box::new(Source(bytes)))?;
-        let packed = extension == "gz" && !start.is_empty();
-        if packed {
-            (start, bytes) = head(Box::new(MultiGzDecoder::new(bytes)))?;
-        }
-        if let Some((_, what)) = SIGNATURES.iter().find(|(signature, _)| start.starts_with(signature)) {
-            return Err(Error::new("FAILED_READ_FILE", format!("the file is binary, not text: it looks like {what}"))
-                .advise("Save it as text, or keep it out of the source with the option `pathGlobFilter`."));
-        }
         let mut input = Self {
-            bytes,
-            allowance: if packed { MAX_UNPACKED_BYTES } else { u64::MAX },
+            bytes: Unpacked::open(name, bytes)?,
             decoder: options.encoding()?.new_decoder(),
             raw: vec![0; READ_BYTES],
             ended: false,
@@ -111,14 +56,17 @@ impl Input {
                 .on_line(1)
                 .advise("Save it as UTF-8, or set the option `encoding` to UTF-16LE or UTF-16BE."));
         }
+        while input.line <= options.skipped_lines && !input.ahead(1)?.is_empty() {
+            input.consume_line()?;
+            input.consume_break()?;
+        }
         Ok(input)
     }
 
     /// Text that is all there already.
     pub fn of(text: &str, breaks: [u8; 2]) -> Self {
         Self {
-            bytes: Box::new(io::empty()),
-            allowance: 0,
+            bytes: Unpacked::empty(),
             decoder: UTF_8.new_decoder(),
             raw: Vec::new(),
             decoded: String::new(),
@@ -220,6 +168,18 @@ impl Input {
         }
     }
 
+    /// Consumes one line break, if one is next.
+    pub fn consume_break(&mut self) -> Result<()> {
+        let breaks = self.breaks;
+        let length = match self.ahead(2)?.as_bytes() {
+            [b'\r', b'\n', ..] if breaks == *b"\r\n" => 2,
+            [first, ..] => usize::from(breaks.contains(first)),
+            [] => 0,
+        };
+        self.consume(length);
+        Ok(())
+    }
+
     /// Reads on. Callers ask only while the rest is one unfinished record, so this is where its length is limited.
     pub fn more(&mut self) -> Result<()> {
         if self.rest().len() > MAX_RECORD_BYTES {
@@ -229,11 +189,7 @@ impl Input {
         }
         self.text.drain(..self.at);
         (self.taken, self.at) = (0, 0);
-        let count = self.bytes.read(&mut self.raw).map_err(read_failure)?;
-        self.allowance = self.allowance.checked_sub(count as u64).ok_or_else(|| {
-            Error::limit(format!("the file unpacks to more than {} GiB", MAX_UNPACKED_BYTES >> 30))
-                .advise("Split it into smaller files.")
-        })?;
+        let count = self.bytes.read(&mut self.raw)?;
         self.ended = count == 0;
         // A byte becomes three at most, and the decoder may have held a few back.
         self.decoded.reserve(3 * count + 64);

@@ -1,233 +1,189 @@
-//! Spark's schema inference for CSV and JSON files, and for the values in `key=value` folders.
+//! Gathers what CSV and JSON files show of their columns, in one pass over each.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io::Read;
-use std::rc::Rc;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::de::IgnoredAny;
-use sluice_builtins::cells::{Cells, LADDER, first_fit, has_shape};
-use sluice_builtins::json::{merge, settle};
-use sluice_builtins::{Env, common_type};
-use sluice_model::{Error, Field, FileSource, Format, Mode, ReadOptions, Result, Type, find_field};
+use sluice_builtins::Env;
+use sluice_builtins::cells::Cells;
+use sluice_builtins::json::Json;
+use sluice_model::{Error, FileSource, Format, Mode, ReadOptions, Result, Type};
 
-use super::MAX_COLUMNS;
-use super::decode::Input;
-use super::documents::Documents;
-use super::header::{self, Placement, distinct_names};
-use super::records::{Dialect, Record, Records};
+use super::csv::{self, Layout, Separator, Values};
+use super::json::Documents;
+use super::{MAX_COLUMNS, TextFile};
+use crate::formats::observed::{Kind, Observed};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Inference {
-    /// A column with no value so far has the null type.
-    fields: Vec<Field>,
+    columns: Vec<(String, Observed)>,
+    /// By name, in lower case where another case must not give another column.
+    places: HashMap<String, usize>,
+    /// The columns, and the fields inside them.
+    field_count: usize,
+}
+
+fn key(name: &str, source: &FileSource) -> String {
+    if source.format == Format::Csv || source.options.by_name { name.to_lowercase() } else { name.to_owned() }
 }
 
 impl Inference {
-    /// Starts from the source's own columns, as strings so that no time goes into their types.
-    pub fn beyond(source: &FileSource) -> Result<Self> {
+    /// Starts from the source's own columns. The values of those that `is_of_interest` rejects are not looked at.
+    pub fn beyond(source: &FileSource, is_of_interest: impl Fn(&str, &Type) -> bool) -> Result<Self> {
         let outside = [source.corrupt_column()?, source.rescued_column()];
-        let inside = source.schema.data.iter().enumerate().filter(|(at, _)| !outside.contains(&Some(*at)));
-        Ok(Self { fields: inside.map(|(_, field)| Field::new(&field.name, Type::String)).collect() })
+        let mut inference = Self::default();
+        for (_, column) in source.schema.data.iter().enumerate().filter(|(at, _)| !outside.contains(&Some(*at))) {
+            let place = inference.place(&column.name, source);
+            if !is_of_interest(&column.name, &column.ty) {
+                inference.columns[place].1.add(Kind::Text, "");
+            }
+        }
+        Ok(inference)
+    }
+
+    fn place(&mut self, name: &str, source: &FileSource) -> usize {
+        *self.places.entry(key(name, source)).or_insert_with(|| {
+            self.columns.push((name.to_owned(), Observed::default()));
+            self.field_count += 1;
+            self.columns.len() - 1
+        })
     }
 
     /// A file that is refused leaves no trace, so the caller may go on with the others.
-    pub fn add(&mut self, source: &FileSource, name: &str, bytes: Box<dyn Read + Send>, env: &Rc<Env>) -> Result<()> {
-        let options = &source.options;
-        if source.format == Format::Csv && !options.infer_schema && !options.by_name && !self.fields.is_empty() {
+    pub fn add(&mut self, source: &FileSource, file: &TextFile, env: &Env) -> Result<()> {
+        let own = match source.format {
+            Format::Csv => self.of_csv(source, file, env)?,
+            _ => self.of_json(source, file)?,
+        };
+        if self.field_count + own.field_count <= MAX_COLUMNS {
+            self.join(own, source);
             return Ok(());
         }
-        let input = Input::open(name, bytes, options)?;
-        self.fields = match source.format {
-            Format::Csv => csv_fields(self.fields.clone(), input, &Cells { options, env, as_spark: true })?,
-            Format::Json => json_fields(&self.fields, input, options)?,
-            Format::Parquet => return Err(Error::internal("Parquet is not a text format")),
-        };
+
+        let mut joined = self.clone();
+        joined.join(own, source);
+        joined.check_size()?;
+        *self = joined;
         Ok(())
     }
 
+    fn join(&mut self, other: Self, source: &FileSource) {
+        for (name, observed) in other.columns {
+            let place = self.place(&name, source);
+            self.field_count += self.columns[place].1.join(observed);
+        }
+    }
+
+    fn check_size(&self) -> Result<()> {
+        if self.field_count <= MAX_COLUMNS {
+            return Ok(());
+        }
+        Err(Error::limit(format!("the records have more than {MAX_COLUMNS} different fields")).advise(
+            "Declare a schema, with a MAP for an object whose names vary. If the names of the records' own members \
+             vary, read the format `text`, and use from_json with a MAP.",
+        ))
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.fields.is_empty()
+        self.columns.is_empty()
     }
 
-    /// Under `by_name`, only the first of several names that differ in case becomes a column.
-    pub fn finish(self, source: &FileSource) -> Vec<Field> {
-        let mut names = HashSet::new();
-        let fields = self.fields.into_iter().filter_map(|field| Some(Field::new(field.name, settle(&field.ty)?)));
-        fields.filter(|field| !source.options.by_name || names.insert(field.name.to_lowercase())).collect()
+    /// In the order that Spark gives them.
+    pub fn finish(mut self, source: &FileSource) -> Vec<(String, Observed)> {
+        if source.format == Format::Json {
+            self.columns.sort_by(|a, b| a.0.cmp(&b.0));
+        }
+        self.columns
     }
-}
 
-/// The first file names the columns. The others are matched to them as they will be when they are read.
-fn csv_fields(mut fields: Vec<Field>, mut input: Input, cells: &Cells<'_>) -> Result<Vec<Field>> {
-    let options = cells.options;
-    let (mut records, places) = if fields.is_empty() {
-        let stated = header::stated_separator(&mut input, options)?;
-        let mut records = Records::new(input, Dialect::new(options, stated.unwrap_or(b',')));
-        let Some(first) = records.next()? else { return Ok(fields) };
-        let mut names = first.texts();
-        check_first_row(&names, stated, options).map_err(|error| error.on_line(first.line))?;
-        let unnamed = |name: &&mut String| !options.header || options.null_value.as_deref() == Some(name.as_str());
-        names.iter_mut().filter(unnamed).for_each(String::clear);
-        fields = distinct_names(&names).into_iter().map(|name| Field::new(name, Type::Null)).collect();
-        let places: Vec<_> = (0..fields.len()).map(Some).collect();
-        if options.infer_schema && !options.header {
-            widen(&mut fields, &places, &first, cells)?;
-        }
-        let (line, is_strict) =
-            (first.line, options.mode.is_none() && (options.rescued_column.is_none() || fields.len() == 1));
-        // A title is narrower than the row below it, and must not become the stored schema.
-        if let Some(second) = records.next()? {
-            if is_strict && (fields.len()..second.width()).any(|at| second.get(at).is_some()) {
-                return Err(unclear("it has fewer fields than the row below it", TITLE_ADVICE).on_line(line));
-            } else if options.infer_schema {
-                widen(&mut fields, &places, &second, cells)?;
-            }
-        }
-        if !options.infer_schema {
-            return Ok(fields);
-        }
-        (records, places)
-    } else {
-        let columns: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
-        let (records, Placement { fields: mut places, extra, .. }) = header::start(input, options, &columns)?;
-        for (index, name) in extra {
-            if options.by_name && find_field(&fields, &name).is_none() {
-                fields.push(Field::new(name, Type::Null));
-                places.push(Some(index));
-            }
-        }
-        if !options.infer_schema || fields.iter().all(|field| field.ty == Type::String) {
-            return Ok(fields);
-        }
-        (records, places)
-    };
-    while let Some(record) = records.next()? {
-        widen(&mut fields, &places, &record, cells)?;
-    }
-    Ok(fields)
-}
-
-const TITLE_ADVICE: &str = "If it is a title, remove it or declare a schema.";
-
-fn unclear(why: &str, advice: &str) -> Error {
-    Error::new("UNABLE_TO_INFER_SCHEMA", format!("the first row does not tell the columns: {why}")).advise(advice)
-}
-
-/// With no schema to match, a wrong separator or a title would pass for the columns.
-fn check_first_row(names: &[String], separator: Option<u8>, options: &ReadOptions) -> Result<()> {
-    match names {
-        [only] if separator.is_none() && only.contains([';', '\t', '|']) => Err(unclear(
-            "it has no comma, but another separator",
-            "Name the separator in the option `sep`, or declare a schema.",
-        )),
-        [_, rest @ ..]
-            if options.header
-                && options.enforce_schema.is_none()
-                && !rest.is_empty()
-                && rest.iter().all(String::is_empty) =>
-        {
-            Err(unclear("only its first field is filled", TITLE_ADVICE))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn widen(fields: &mut [Field], places: &[Option<usize>], record: &Record<'_>, cells: &Cells<'_>) -> Result<()> {
-    for (field, place) in fields.iter_mut().zip(places) {
-        let text = cells.text(place.and_then(|index| record.get(index)));
-        let Some(text) = text.filter(|text| !text.is_empty() && field.ty != Type::String) else { continue };
-        let rung = LADDER.iter().position(|ty| std::mem::discriminant(ty) == std::mem::discriminant(&field.ty));
-        let found = first_fit(text, &LADDER[rung.unwrap_or(0)..], cells)?;
-        field.ty = match (&field.ty, &found) {
-            (Type::Null, _) => found.clone(),
-            (known, _) if *known == found => continue,
-            (Type::Date, Type::Timestamp) if dates_are_timestamps(cells.options) => Type::Timestamp,
-            (known, _) if known.is_numeric() && found.is_numeric() => {
-                common_type(known, &found).unwrap_or(Type::Double)
-            }
-            _ => Type::String,
+    /// The first file names the columns. Each is matched to them as it will be when it is read.
+    fn of_csv(&self, source: &FileSource, file: &TextFile, env: &Env) -> Result<Self> {
+        let options = &source.options;
+        let names = match self.is_empty() {
+            true => csv::names(file.open(options)?, options)?,
+            false => self.columns.iter().map(|(name, _)| name.clone()).collect(),
         };
-    }
-    Ok(())
-}
-
-fn dates_are_timestamps(options: &ReadOptions) -> bool {
-    let date_format = options.date_format.as_deref().unwrap_or("yyyy-MM-dd");
-    options.timestamp_format.as_deref().unwrap_or("yyyy-MM-dd") == date_format
-}
-
-fn json_fields(known: &[Field], input: Input, options: &ReadOptions) -> Result<Vec<Field>> {
-    let mut documents = Documents::new(input, options)?;
-    let mut all = Type::Struct(known.into());
-    let mut strings = string_columns(&all);
-    while let Some(document) = documents.next()? {
-        // A string column stays one, so a record with no other members has nothing to tell.
-        if options.by_name
-            && let Ok(members) = serde_json::from_str::<BTreeMap<&str, IgnoredAny>>(document.text)
-            && members.keys().all(|name| strings.contains(*name))
-        {
-            continue;
+        let mut own = Self::default();
+        if names.is_empty() {
+            return Ok(own);
         }
-        let types: Vec<Type> = match (document.objects(), options.mode) {
-            (Ok(objects), _) => objects.iter().map(|object| object.infer(options)).collect(),
-            (Err(_), Some(Mode::DropMalformed)) => continue,
-            (Err(_), Some(Mode::Permissive)) => vec![Type::record([(options.corrupt_column(), Type::String)])],
-            (Err(fault), _) => return Err(fault),
-        };
-        for ty in types {
-            let ty = match options.all_strings {
-                true => Type::record(ty.children().into_iter().map(|field| (field.name, Type::String))),
-                false => ty,
-            };
-            if ty == all {
+
+        let columns: Vec<_> = names.iter().map(String::as_str).collect();
+        let Layout { mut records, placement, screen } = csv::start(file, options, &columns)?;
+        let known = names.iter().zip(&placement.fields).map(|(name, index)| (name, *index));
+        let extra = placement.extra.iter().filter(|_| options.by_name).map(|(index, name)| (name, Some(*index)));
+        let mut undecided = Vec::new();
+        for (name, index) in known.chain(extra) {
+            let place = own.place(name, source);
+            match options.infer_schema && !self.is_text(name, source) {
+                true => undecided.extend(index.map(|index| (place, index))),
+                false => own.columns[place].1.add(Kind::Text, ""),
+            }
+        }
+
+        let cells = Cells { options, env, as_spark: options.mode.is_some() };
+        let values = Values { cells, commas_separate: records.dialect.separator == Separator::COMMA };
+        while !undecided.is_empty()
+            && let Some(record) = records.next()?
+        {
+            // A row whose values are out of place says nothing of the columns. The reader deals with it.
+            let is_shifted = (placement.width..record.width()).any(|index| record.get(index).is_some());
+            if screen.check(&record)?.is_some() || (is_shifted && options.mode != Some(Mode::Permissive)) {
                 continue;
             }
-            let ty = if options.by_name { without_other_cases(ty, &all) } else { ty };
-            let merged = merge(&all, &ty);
-            if merged == all {
+            for (place, index) in &undecided {
+                let Some(text) = values.cells.text(record.get(*index)) else { continue };
+                values.kind(text)?.into_iter().for_each(|kind| own.columns[*place].1.add(kind, text.trim()));
+            }
+            // A stream that widens leaves such a value to the reader, and must see those after it.
+            undecided.retain(|(place, _)| !source.schema.data.is_empty() || !own.columns[*place].1.has(Kind::Text));
+        }
+        Ok(own)
+    }
+
+    fn is_text(&self, name: &str, source: &FileSource) -> bool {
+        self.places.get(&key(name, source)).is_some_and(|place| self.columns[*place].1.has(Kind::Text))
+    }
+
+    fn of_json(&self, source: &FileSource, file: &TextFile) -> Result<Self> {
+        let options = &source.options;
+        let mut documents = Documents::new(file.open(options)?, options)?;
+        let mut own = Self::default();
+        while let Some(document) = documents.next()? {
+            // A text column stays one, so a record with no other members has nothing to tell.
+            if options.by_name
+                && let Ok(members) = serde_json::from_str::<BTreeMap<&str, IgnoredAny>>(document.text)
+                && members.keys().all(|name| self.is_text(name, source) || own.is_text(name, source))
+            {
                 continue;
             }
-            (strings, all) = (string_columns(&merged), merged);
-            if field_count(&all) > MAX_COLUMNS {
-                return Err(Error::limit(format!("the records have more than {MAX_COLUMNS} different fields"))
-                    .on_line(document.line)
-                    .advise("Declare a schema, with a MAP for an object whose names vary."));
+            match (document.objects(), options.mode) {
+                (Ok(objects), _) => objects.iter().for_each(|object| own.add_record(object, self, source)),
+                (Err(_), Some(Mode::DropMalformed)) => {}
+                (Err(_), Some(Mode::Permissive)) => own.add_corrupt_record(options, source),
+                (Err(fault), _) => return Err(fault),
+            }
+            own.check_size().map_err(|error| error.on_line(document.line))?;
+        }
+        Ok(own)
+    }
+
+    /// The first spelling of a name keeps the column, and the others are rescued.
+    fn add_record(&mut self, record: &Json, earlier: &Self, source: &FileSource) {
+        let Json::Object(members) = record else { return };
+        for (name, json) in members {
+            let first = earlier.places.get(&key(name, source)).map(|place| &earlier.columns[*place].0);
+            let place = self.place(first.unwrap_or(name), source);
+            let (spelling, observed) = &mut self.columns[place];
+            if source.options.all_strings {
+                observed.add(Kind::Text, "");
+            } else if spelling == name {
+                self.field_count += observed.add_json(json, source.options.primitives_as_string);
             }
         }
     }
-    Ok(all.children())
-}
 
-/// The first spelling of a name keeps the column, and the others are rescued.
-fn without_other_cases(record: Type, known: &Type) -> Type {
-    let (Type::Struct(fields), Type::Struct(known)) = (&record, known) else { return record };
-    let spellings: HashMap<_, _> = known.iter().map(|field| (field.name.to_lowercase(), &field.name)).collect();
-    let is_first = |field: &&Field| spellings.get(&field.name.to_lowercase()).is_none_or(|first| **first == field.name);
-    Type::Struct(fields.iter().filter(is_first).cloned().collect())
-}
-
-fn string_columns(record: &Type) -> HashSet<String> {
-    record.children().into_iter().filter(|field| field.ty == Type::String).map(|field| field.name).collect()
-}
-
-fn field_count(ty: &Type) -> usize {
-    match ty {
-        Type::Struct(fields) => fields.iter().map(|field| 1 + field_count(&field.ty)).sum(),
-        Type::Array(element) => field_count(element),
-        _ => 0,
-    }
-}
-
-/// The type of a partition column with this one value. It is never a boolean, and a timestamp has one form only.
-pub(crate) fn infer_text(text: &str, env: &Env) -> Type {
-    let nan = Some("NaN".to_owned());
-    // `Inf` is a number only in a CSV cell.
-    let options = ReadOptions { positive_inf: nan.clone(), negative_inf: nan, ..ReadOptions::default() };
-    match first_fit(text, &LADDER, &Cells { options: &options, env, as_spark: true }) {
-        Ok(Type::Timestamp) if has_shape(text, "0000-00-00 00:00:00") || has_shape(text, "0000-00-00 00:00:00.0") => {
-            Type::Timestamp
-        }
-        Ok(Type::Timestamp | Type::Boolean) | Err(_) => Type::String,
-        Ok(ty) => ty,
+    fn add_corrupt_record(&mut self, options: &ReadOptions, source: &FileSource) {
+        let place = self.place(options.corrupt_column(), source);
+        self.columns[place].1.add(Kind::Text, "");
     }
 }

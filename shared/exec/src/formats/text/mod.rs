@@ -1,34 +1,50 @@
-//! The CSV and JSON readers. They stream a file in bounded memory, and read what its author meant or refuse it.
+//! The readers of CSV, JSON and plain text. They stream a file in bounded memory, and read what its author meant or refuse it.
 
-mod blocks;
 mod csv;
 mod decode;
-mod documents;
-mod header;
 mod infer;
 mod json;
-mod places;
-mod records;
+mod lines;
 mod rows;
 #[cfg(test)]
 mod tests;
+mod unpack;
 
-use std::io::Read;
 use std::rc::Rc;
 
 use polars::prelude::Series;
 use sluice_builtins::Env;
-use sluice_model::{Body, Error, FileSource, Format, Result, Zone};
+use sluice_model::{Body, Error, FileSource, Format, ReadOptions, Result, Zone};
 
 use decode::Input;
-pub(crate) use infer::{Inference, infer_text};
+pub(crate) use infer::Inference;
 
 /// The longest row or JSON record, and so the longest field, in bytes of UTF-8.
 const MAX_RECORD_BYTES: usize = 32 << 20;
 /// Spark's default for `maxColumns`.
 pub(crate) const MAX_COLUMNS: usize = 20_480;
-/// The most that a gzip file may unpack to.
-const MAX_UNPACKED_BYTES: u64 = 64 << 30;
+
+/// A file that can be read any number of times.
+#[derive(Clone)]
+pub(crate) struct TextFile {
+    path: String,
+    body: Body,
+}
+
+impl TextFile {
+    pub fn new(path: &str, body: &Body) -> Self {
+        Self { path: path.to_owned(), body: body.clone() }
+    }
+
+    fn open(&self, options: &ReadOptions) -> Result<Input> {
+        Input::open(&self.path, self.body.open().map_err(Error::outage)?, options)
+    }
+
+    /// The first byte of its text that is no white space.
+    pub fn first_character(&self, options: &ReadOptions) -> Result<Option<u8>> {
+        self.open(options)?.skip(|byte| byte.is_ascii_whitespace())
+    }
+}
 
 pub(crate) struct Piece {
     /// One for each column of the source's `schema.data`.
@@ -45,30 +61,21 @@ pub(crate) trait Reader {
     fn notices(&self) -> Vec<String>;
 }
 
-/// The ending of `path` tells whether the file is compressed.
-pub(crate) fn open(
-    source: &FileSource,
-    path: &str,
-    bytes: Box<dyn Read + Send>,
-    env: Rc<Env>,
-) -> Result<Box<dyn Reader>> {
-    let input = Input::open(path, bytes, &source.options)?;
+pub(crate) fn open(source: &FileSource, file: &TextFile, env: Rc<Env>) -> Result<Box<dyn Reader>> {
     match source.format {
-        Format::Csv => Ok(Box::new(blocks::CsvReader::open(source, path, input, &env)?)),
-        Format::Json => Ok(Box::new(json::JsonReader::open(source, path, input, env)?)),
+        Format::Csv => Ok(Box::new(csv::CsvReader::open(source, file, &env)?)),
+        Format::Json => Ok(Box::new(json::JsonReader::open(source, &file.path, file.open(&source.options)?, env)?)),
+        Format::Text => Ok(Box::new(lines::LineReader::open(source, &file.path, file.open(&source.options)?)?)),
         Format::Parquet => Err(Error::internal("Parquet is not a text format")),
     }
 }
 
 /// The position in the source's `schema.data` of the column that comes first in the file.
-pub(crate) fn first_column(source: &FileSource, path: &str, body: &Body) -> Result<Option<usize>> {
-    let input = Input::open(path, body.open().map_err(Error::outage)?, &source.options)?;
-    match source.format {
-        Format::Json => json::first_column(source, input),
-        _ => {
-            let (parser, _) = csv::Parser::start(source, path, input, &Env::new(Zone::UTC, 0, 0))?;
-            let placed = parser.placement.fields.iter().enumerate().filter_map(|(at, field)| Some(((*field)?, at)));
-            Ok(placed.min().map(|(_, column)| column))
-        }
+pub(crate) fn first_column(source: &FileSource, file: &TextFile) -> Result<Option<usize>> {
+    if source.format == Format::Json {
+        return json::first_column(source, file.open(&source.options)?);
     }
+    let (parser, _) = csv::Parser::start(source, file, &Env::new(Zone::UTC, 0, 0))?;
+    let placed = parser.placement.fields.iter().enumerate().filter_map(|(at, field)| Some(((*field)?, at)));
+    Ok(placed.min().map(|(_, column)| column))
 }

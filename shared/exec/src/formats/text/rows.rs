@@ -1,18 +1,18 @@
 //! Gathers rows into pieces, and applies the reader's `mode` to the rows that do not fit.
 
-use sluice_model::{Drift, Error, Field, FileSource, Mode, Result, Type, Value};
+use sluice_model::{Drift, Error, Field, FileSource, Mode, Result, Type, Value, Zone};
 
 use super::Piece;
 use crate::array::column::Builder;
+use crate::formats::misfit::Misfits;
 use crate::formats::rescue::Rescue;
+use crate::formats::wording::counted;
 
 /// Few enough for a piece to stay in the processor's cache.
 const PIECE_ROWS: usize = 1 << 13;
 const PIECE_BYTES: usize = 4 << 20;
 /// What a cell takes in a column, even when it is null.
 const CELL_BYTES: usize = 16;
-/// How many names a message lists.
-pub(super) const LISTED_NAMES: usize = 10;
 
 /// How often something happened, and where first.
 #[derive(Default)]
@@ -47,6 +47,9 @@ impl Tally {
 #[derive(Default)]
 pub(super) struct Tallies {
     pub short: Tally,
+    pub headers: Tally,
+    pub units: Tally,
+    pub totals: Tally,
     dropped: Tally,
     kept: Tally,
     rescued: Tally,
@@ -55,6 +58,9 @@ pub(super) struct Tallies {
 impl Tallies {
     pub fn join(&mut self, later: Self) {
         self.short.join(later.short);
+        self.headers.join(later.headers);
+        self.units.join(later.units);
+        self.totals.join(later.totals);
         self.dropped.join(later.dropped);
         self.kept.join(later.kept);
         self.rescued.join(later.rescued);
@@ -63,6 +69,9 @@ impl Tallies {
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let notices = [
             self.short.notice("Padded", "short row", " with nulls"),
+            self.headers.notice("Skipped", "repeated header", ""),
+            self.units.notice("Skipped", "row", " of units"),
+            self.totals.notice("Skipped", "total", " of the rows above"),
             self.dropped.notice("Dropped", "malformed row", ""),
             self.kept.notice("Kept", "malformed row", " with nulls for what did not fit"),
             self.rescued.notice(Drift::Rescued.opening(), "row", ""),
@@ -81,6 +90,7 @@ pub(super) struct Rows {
     pub values: Vec<Value>,
     /// What the next row has no place for.
     pub rescue: Rescue,
+    pub misfits: Misfits,
     pub tallies: Tallies,
     builders: Vec<Builder>,
     lines: Vec<u64>,
@@ -88,14 +98,16 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub fn new(source: &FileSource, path: &str) -> Result<Self> {
-        let (fields, corrupt) = (source.schema.data.clone(), source.corrupt_column()?);
+    pub fn new(source: &FileSource, path: &str, zone: Zone) -> Result<Self> {
+        let fields = source.schema.data.clone();
+        let corrupt = source.corrupt_column()?;
         Ok(Self {
             mode: source.options.mode.or(corrupt.map(|_| Mode::Permissive)),
             values: vec![Value::Null; fields.len()],
             fields,
             corrupt,
             rescue: Rescue::new(source, path),
+            misfits: Misfits::of(source, zone),
             tallies: Tallies::default(),
             builders: Vec::new(),
             lines: Vec::new(),
@@ -114,10 +126,7 @@ impl Rows {
         let (malformed, rescued) = (fault.is_some(), self.rescue.take());
         match (fault, self.mode) {
             (None, _) => {}
-            (Some(fault), None | Some(Mode::FailFast)) => {
-                let advice = "To load the other rows, set the option `mode` to PERMISSIVE or DROPMALFORMED.";
-                return Err(fault.on_line(line).advise(advice));
-            }
+            (Some(fault), None | Some(Mode::FailFast)) => return Err(fault.on_line(line)),
             (Some(_), Some(Mode::Permissive)) => self.tallies.kept.add(line),
             (Some(_), Some(Mode::DropMalformed)) => {
                 self.tallies.dropped.add(line);
@@ -162,35 +171,4 @@ impl Rows {
         let columns = self.builders.drain(..).map(Builder::finish).collect::<Result<_>>()?;
         Ok(Some(Piece { columns, lines: std::mem::take(&mut self.lines) }))
     }
-}
-
-/// The fault of a value that is not of its column's type.
-pub(super) fn misfit(text: &str, field: &Field) -> Error {
-    let message = format!("'{}' in the column `{}` is not a valid {}", shown(text), field.name, field.ty.sql());
-    let advice = match field.ty {
-        Type::Date => "Correct the value, or describe it in the option `dateFormat`.",
-        Type::Timestamp => "Correct the value, or describe it in the option `timestampFormat`.",
-        Type::TimestampNtz => "Correct the value, or describe it in the option `timestampNTZFormat`.",
-        _ => "Correct the value, or declare the column as STRING and convert it in the query.",
-    };
-    Error::new("MALFORMED_RECORD_IN_PARSING", message).advise(advice)
-}
-
-/// Text from a file, short enough for a message and on one line.
-pub(super) fn shown(text: &str) -> String {
-    let start = &text[..text.floor_char_boundary(100)];
-    format!("{}{}", start.replace(char::is_control, " "), if start.len() < text.len() { "..." } else { "" })
-}
-
-pub(super) fn listed(names: &[impl AsRef<str>]) -> String {
-    let first: Vec<_> = names.iter().take(LISTED_NAMES).map(|name| format!("`{}`", shown(name.as_ref()))).collect();
-    match names.len() {
-        0 => "no names".to_owned(),
-        1..=LISTED_NAMES => first.join(", "),
-        _ => format!("{} and more", first.join(", ")),
-    }
-}
-
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

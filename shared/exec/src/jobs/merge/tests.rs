@@ -8,9 +8,9 @@ use sluice_model::{
     Type, Value, Zone,
 };
 
+use crate::array::types;
 use crate::io::{Storage, scan};
 use crate::jobs::Engine;
-use crate::array::types;
 use crate::testing::MemoryStorage;
 
 type Row = Vec<Value>;
@@ -53,7 +53,9 @@ impl Table {
         }
         self.runs += 1;
         let layout = Layout { partition: self.partition.clone(), ..Layout::fresh(&columns) };
-        let flow = Flow { lineage: Default::default(), rejects: None,
+        let flow = Flow {
+            lineage: Default::default(),
+            rejects: None,
             name: "changes".into(),
             plan: plan.clone(),
             zone: Zone::UTC,
@@ -63,7 +65,8 @@ impl Table {
             merge: Some(self.merge.clone()),
             origin: Origin { file: "changes.sql".into(), line: 1 },
         };
-        let job = RunJob { rejected: None,
+        let job = RunJob {
+            rejected: None,
             flow,
             plan,
             columns,

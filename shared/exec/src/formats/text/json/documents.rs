@@ -1,10 +1,15 @@
-//! Cuts JSON text into records: its lines, or the items of a top-level array, or one document.
+//! Cuts JSON text into records: its lines, objects that stand end to end, or the items of a top-level array.
 
+use memchr::{memchr_iter, memchr2};
 use sluice_builtins::json::Json;
 use sluice_model::{Error, ReadOptions, Result};
 
-use super::decode::Input;
-use super::rows::shown;
+use crate::formats::misfit::BY_MODE;
+use crate::formats::text::decode::Input;
+use crate::formats::wording::shown;
+
+/// A line is looked at up to here for objects that stand end to end. Such a line may have any length.
+const PEEKED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -18,7 +23,7 @@ enum Place {
     AfterComma,
 }
 
-pub(super) struct Document<'a> {
+pub struct Document<'a> {
     pub line: u64,
     pub text: &'a str,
     whole_line: bool,
@@ -46,7 +51,7 @@ impl Document<'_> {
         let fault = malformed(format!("'{}' is not valid JSON: {reason}", shown(self.text)), self.line + below);
         match self.whole_line && error.is_eof() {
             true => fault.advise("If a record spans several lines, set the option `multiLine` to true."),
-            false => fault.advise("Correct the record."),
+            false => fault.advise("Correct the record.").advise(BY_MODE),
         }
     }
 }
@@ -59,19 +64,22 @@ fn is_space(byte: u8) -> bool {
     byte.is_ascii_whitespace()
 }
 
-pub(super) struct Documents {
+pub struct Documents {
     input: Input,
     place: Place,
-    /// Under `multiLine` Spark reads a file's first value and silently drops the others.
-    one_value: bool,
+    /// Whether the last record had another object behind it on its line.
+    is_in_run: bool,
 }
 
 impl Documents {
     pub fn new(mut input: Input, options: &ReadOptions) -> Result<Self> {
-        let is_array = input.skip(is_space)? == Some(b'[');
-        let spans_lines = options.multi_line.unwrap_or(is_array && options.line_separator.is_none());
+        input.skip(is_space)?;
+        let start = input.ahead(3)?;
+        let is_spread =
+            start.starts_with('[') || (options.mode.is_none() && ["{\n", "{\r"].iter().any(|it| start.starts_with(it)));
+        let spans_lines = options.multi_line.unwrap_or(is_spread && options.line_separator.is_none());
         let place = if spans_lines { Place::BeforeValue } else { Place::Lines };
-        Ok(Self { input, place, one_value: options.multi_line == Some(true) })
+        Ok(Self { input, place, is_in_run: false })
     }
 
     pub fn next(&mut self) -> Result<Option<Document<'_>>> {
@@ -85,12 +93,11 @@ impl Documents {
                     return Err(malformed("the JSON array never closes", line).advise("Upload the whole file."));
                 }
                 (Place::Lines, _) => {
-                    self.input.consume_line()?;
+                    match self.first_of_run()? {
+                        Some(length) => self.input.consume(length),
+                        None => self.input.consume_line()?,
+                    }
                     return Ok(Some(Document { line, text: self.input.taken(), whole_line }));
-                }
-                (Place::AfterValue, _) if self.one_value => {
-                    return Err(malformed("more text follows the file's JSON value", line)
-                        .advise("Put the records in one array, or one on each line without the option `multiLine`."));
                 }
                 (Place::BeforeValue | Place::AfterValue, Some(b'[')) => Place::ArrayStart,
                 (Place::ArrayStart | Place::AfterItem, Some(b']')) => Place::AfterValue,
@@ -102,7 +109,7 @@ impl Documents {
                 (place, _) => {
                     let in_array = matches!(place, Place::ArrayStart | Place::AfterComma);
                     self.place = if in_array { Place::AfterItem } else { Place::AfterValue };
-                    let length = self.value_length()?;
+                    let length = self.value_length(None)?.unwrap_or_default();
                     self.input.consume(length);
                     return Ok(Some(Document { line, text: self.input.taken(), whole_line }));
                 }
@@ -111,30 +118,55 @@ impl Documents {
         }
     }
 
+    /// The length of the object that is next, if another follows it on the same line, as Firehose delivers them.
+    fn first_of_run(&mut self) -> Result<Option<usize>> {
+        let breaks = self.input.breaks;
+        if !std::mem::take(&mut self.is_in_run) {
+            let text = self.input.ahead(PEEKED_BYTES)?.as_bytes();
+            let end = memchr2(breaks[0], breaks[1], text);
+            let line = &text[..end.unwrap_or(text.len())];
+            let has_seam = memchr_iter(b'}', line).any(|at| line[at + 1..].trim_ascii_start().starts_with(b"{"));
+            if !has_seam && (end.is_some() || text.len() < PEEKED_BYTES) {
+                return Ok(None);
+            }
+        }
+
+        let Some(length) = self.value_length(Some(breaks))? else { return Ok(None) };
+        let text = self.input.ahead(length + 64)?.as_bytes();
+        let next = text[length..].iter().find(|byte| !matches!(byte, b' ' | b'\t'));
+        self.is_in_run = text[0] == b'{' && next == Some(&b'{');
+        Ok(self.is_in_run.then_some(length))
+    }
+
     /// Follows only brackets and strings. The parser checks the rest.
-    fn value_length(&mut self) -> Result<usize> {
+    ///
+    /// With `breaks`, gives none if the line ends first.
+    fn value_length(&mut self, breaks: Option<[u8; 2]>) -> Result<Option<usize>> {
         let (mut length, mut depth, mut quote, mut escaped) = (0, 0usize, None::<u8>, false);
         loop {
             for byte in self.input.rest().as_bytes()[length..].iter().copied() {
                 match (quote, byte) {
+                    _ if breaks.is_some_and(|breaks| breaks.contains(&byte)) => return Ok(None),
                     (Some(_), _) if escaped => escaped = false,
                     (Some(_), b'\\') => escaped = true,
                     (Some(open), _) if byte == open => quote = None,
                     (Some(_), _) => {}
                     (None, b'"' | b'\'') => quote = Some(byte),
                     (None, b'{' | b'[') => depth += 1,
-                    (None, b',' | b'}' | b']') if depth == 0 => return Ok(length),
-                    (None, b'}' | b']') if depth == 1 => return Ok(length + 1),
+                    (None, b',' | b'}' | b']') if depth == 0 => return Ok(Some(length)),
+                    (None, b'}' | b']') if depth == 1 => return Ok(Some(length + 1)),
                     (None, b'}' | b']') => depth -= 1,
                     (None, _) => {}
                 }
                 length += 1;
             }
-            if self.input.ended() && (depth > 0 || quote.is_some()) {
+            if self.input.ended() && breaks.is_some() {
+                return Ok(None);
+            } else if self.input.ended() && (depth > 0 || quote.is_some()) {
                 return Err(malformed("a JSON record starts here and never ends", self.input.line())
                     .advise("Check its quotes and brackets, and that the file is complete."));
             } else if self.input.ended() {
-                return Ok(length);
+                return Ok(Some(length));
             }
             self.input.more()?;
         }

@@ -2,18 +2,25 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sluice_model::{Drift, Error, ReadOptions, Result, same_name};
+use sluice_model::{Drift, Error, HeaderRule, ReadOptions, Result, same_name};
 
-use super::decode::Input;
+use super::not_data::Screen;
 use super::records::{Dialect, Records};
-use super::rows::{counted, listed, shown};
+use super::sample::{HEADER_ROWS, Sample, looks_like_data};
+use super::separator::Separator;
+use crate::formats::text::TextFile;
+use crate::formats::text::decode::Input;
+use crate::formats::wording::{self, counted, listed, shown};
 
-const SAMPLE_BYTES: usize = 1 << 20;
-const SAMPLE_ROWS: usize = 20;
-const SEPARATORS: [u8; 4] = *b",;\t|";
+/// A file that has been read up to its first row of data.
+pub struct Layout {
+    pub records: Records,
+    pub placement: Placement,
+    pub screen: Screen,
+}
 
 /// How the fields of a file's rows fill the schema's columns.
-pub(super) struct Placement {
+pub struct Placement {
     /// For each column, the index of its field.
     pub fields: Vec<Option<usize>>,
     /// How many fields a row should have.
@@ -22,6 +29,7 @@ pub(super) struct Placement {
     pub padded_width: usize,
     /// The fields that have no column, with their names.
     pub extra: Vec<(usize, String)>,
+    pub has_header: bool,
     pub notices: Vec<String>,
 }
 
@@ -32,66 +40,63 @@ impl Placement {
             width,
             padded_width: width,
             extra: Vec::new(),
+            has_header: false,
             notices: Vec::new(),
         }
     }
 }
 
-/// Reads up to the first row of data.
-pub(super) fn start(mut input: Input, options: &ReadOptions, columns: &[&str]) -> Result<(Records, Placement)> {
-    let stated = stated_separator(&mut input, options)?;
+/// The row of a sample that is most like the schema's header.
+struct Candidate {
+    sample: Sample,
+    row: usize,
+    /// The number of columns that it names.
+    matched: usize,
+}
+
+pub fn start(file: &TextFile, options: &ReadOptions, columns: &[&str]) -> Result<Layout> {
+    let mut input = file.open(options)?;
     let schema = Schema::new(columns);
-    let (separator, mut titles) = match options.header {
-        true => schema.search(&mut input, options, stated)?,
-        false => (stated.unwrap_or(b','), 0),
-    };
-    if options.enforce_schema.is_some() {
-        titles = 0;
-    }
-    let mut records = Records::new(input, Dialect::new(options, separator));
-    let mut placement = Placement::by_position(columns.len());
+    let candidate = schema.search(&mut input, options)?;
+    let has_header = schema.is_header(&candidate, options)?;
+    let titles = if has_header && options.enforce_schema.is_none() { candidate.row } else { 0 };
+
+    let dialect = Dialect::new(options, candidate.sample.separator);
+    let mut records = Records::new(input, dialect);
     for _ in 0..titles {
         records.next()?;
     }
-    if options.header
-        && let Some(header) = records.next()?
-    {
-        let names = header.texts();
+    let header = if has_header { records.next()?.map(|header| (header.line, header.texts())) } else { None };
+
+    let mut screen = Screen::new(file, options, dialect, header.clone());
+    let mut placement = Placement::by_position(columns.len());
+    if let Some((line, names)) = header {
         match options.enforce_schema {
             Some(true) => {}
-            Some(false) => schema.check_order(&names).map_err(|error| error.on_line(header.line))?,
-            None => placement = schema.place(&names, options).map_err(|error| error.on_line(header.line))?,
+            Some(false) => schema.check_order(&names).map_err(|error| error.on_line(line))?,
+            None => placement = schema.place(&names, options).map_err(|error| error.on_line(line))?,
         }
+        placement.has_header = true;
+        screen.check_first_row(&candidate.sample, titles + 1)?;
+
         if !options.trim_start && names.len() > 1 && names[1..].iter().all(|name| name.starts_with(' ')) {
             let notice =
                 "A space follows each separator, and is kept in text. The option `ignoreLeadingWhiteSpace` removes it.";
             placement.notices.push(notice.to_owned());
         }
         if titles > 0 {
-            let skipped = counted(titles as u64, "row");
-            placement.notices.push(format!("Skipped {skipped} above the header on line {}.", header.line));
+            placement
+                .notices
+                .push(format!("Skipped {} above the header on line {line}.", counted(titles as u64, "row")));
         }
+    } else if options.header && !candidate.sample.rows.is_empty() {
+        placement.notices.push("The first row does not name the columns, and is read as data.".to_owned());
     }
-    Ok((records, placement))
-}
-
-/// The separator that the option names, or else Excel's `sep=` line, which is consumed either way.
-pub(super) fn stated_separator(input: &mut Input, options: &ReadOptions) -> Result<Option<u8>> {
-    let breaks = input.breaks;
-    let start = input.ahead(8)?.as_bytes();
-    let length = start.iter().take(8).take_while(|byte| !breaks.contains(*byte)).count();
-    let found = match &start[..length] {
-        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', byte] | [b'"', b's', b'e', b'p', b'=', byte, b'"'] => Some(*byte),
-        _ => None,
-    };
-    if found.is_some() {
-        input.consume(length);
-    }
-    Ok(options.separator.or(found))
+    Ok(Layout { records, placement, screen })
 }
 
 /// Spark's column names for a header: an empty name becomes `_c` and its index, and a repeated one gains its index.
-pub(super) fn distinct_names(names: &[String]) -> Vec<String> {
+pub fn distinct_names(names: &[String]) -> Vec<String> {
     let mut counts = HashMap::<String, usize>::new();
     names.iter().for_each(|name| *counts.entry(name.to_lowercase()).or_default() += 1);
     let distinct = |(index, name): (usize, &String)| match counts.get(&name.to_lowercase()) {
@@ -104,13 +109,6 @@ pub(super) fn distinct_names(names: &[String]) -> Vec<String> {
 
 fn key(name: &str, loose: bool) -> String {
     name.chars().filter(|c| !loose || !(c.is_whitespace() || *c == '_')).flat_map(char::to_lowercase).collect()
-}
-
-fn looks_like_data(text: &str) -> bool {
-    let text = text.trim();
-    let numeric = text.contains(|c: char| c.is_ascii_digit())
-        && (text.chars().all(|c| c.is_ascii_digit() || "+-.,/: ".contains(c)) || text.parse::<f64>().is_ok());
-    numeric || sluice_builtins::parse_date(text).is_some() || same_name(text, "true") || same_name(text, "false")
 }
 
 fn refusal(message: String, advice: &str) -> Error {
@@ -144,33 +142,61 @@ impl<'a> Schema<'a> {
         found
     }
 
-    /// The separator under which a row matches the schema best, and how many rows stand above that row.
-    fn search(&self, input: &mut Input, options: &ReadOptions, stated: Option<u8>) -> Result<(u8, usize)> {
-        let breaks = input.breaks;
-        let text = input.ahead(SAMPLE_BYTES)?;
-        let sample = &text[..text.floor_char_boundary(SAMPLE_BYTES)];
-        let (mut best, mut most) = ((stated.unwrap_or(b','), 0), 0);
-        for separator in stated.map_or(SEPARATORS.to_vec(), |byte| vec![byte]) {
-            let (row, matched) =
-                self.best_row(Records::new(Input::of(sample, breaks), Dialect::new(options, separator)));
-            if matched > most {
-                (best, most) = ((separator, row), matched);
-            }
-            if most == self.columns.len() {
+    /// Tries each separator. Of those that match the schema equally, one that gives the rows its width is best.
+    fn search(&self, input: &mut Input, options: &ReadOptions) -> Result<Candidate> {
+        let stated = Separator::stated(input, options)?;
+        let width = self.columns.len();
+        let merit = |candidate: &Candidate| {
+            let sample = &candidate.sample;
+            (
+                candidate.matched,
+                !sample.has_fault && sample.rows.get(candidate.row).is_some_and(|row| row.len() == width),
+            )
+        };
+        let mut candidate = |separator: Separator| {
+            let sample = Sample::of(input, options, separator)?;
+            let (row, matched) = if options.header { self.best_row(&sample) } else { (0, 0) };
+            Ok::<_, Error>(Candidate { sample, row, matched })
+        };
+
+        let mut best = candidate(stated.unwrap_or(Separator::COMMA))?;
+        let is_perfect = |best: &Candidate| best.matched == width || (!options.header && merit(best).1);
+        for separator in Separator::USUAL[1..].iter().filter(|_| stated.is_none() && width > 1) {
+            if is_perfect(&best) {
                 break;
+            }
+            let other = candidate(*separator)?;
+            if merit(&other) > merit(&best) {
+                best = other;
             }
         }
         Ok(best)
     }
 
+    fn is_header(&self, candidate: &Candidate, options: &ReadOptions) -> Result<bool> {
+        if !options.header || options.header_rule == HeaderRule::Always {
+            return Ok(options.header);
+        }
+        let width = candidate.sample.rows.get(candidate.row).map_or(0, Vec::len);
+        if candidate.matched > 1 || (candidate.matched == 1 && (width == 1 || self.columns.len() == 1)) {
+            return Ok(true);
+        }
+
+        let words = candidate.sample.words_above_numbers(0);
+        if words.is_empty() || candidate.matched == 1 || options.header_rule == HeaderRule::IfLikely {
+            return Ok(!words.is_empty() || (candidate.matched == 1 && width == 2));
+        }
+        let message = format!("the first row does not name the columns, but has {} above numbers", listed(&words));
+        Err(refusal(message, "Set the option `header` to true if it is a header, and to false if it is data.")
+            .on_line(1))
+    }
+
     /// The likeliest header and the number of columns that it names.
-    ///
-    /// An error only ends the search: the separator may be the wrong one, or the sample may end inside quotes.
-    fn best_row(&self, mut records: Records) -> (usize, usize) {
-        let (mut best, mut widest) = ((0, 0), 0);
-        for row in 0..SAMPLE_ROWS {
-            let Ok(Some(record)) = records.next() else { break };
-            let found = self.matches(&record.texts());
+    fn best_row(&self, sample: &Sample) -> (usize, usize) {
+        let mut best = (0, 0);
+        let mut widest = 0;
+        for (row, names) in sample.rows.iter().take(HEADER_ROWS).enumerate() {
+            let found = self.matches(names);
             let matched = found.iter().flatten().collect::<HashSet<_>>().len();
             let only_names = matched == found.len();
             if 2 * matched > self.columns.len() || (only_names && matched > 1) {
@@ -230,12 +256,8 @@ impl<'a> Schema<'a> {
         }
         let mut notices = Vec::new();
         if by_name {
-            if !missing.is_empty() {
-                notices.push(format!("{}, because the header lacks them: {}.", Drift::Missing, listed(&missing)));
-            }
-            if !unknown.is_empty() && options.rescued_column.is_none() {
-                notices.push(format!("{}, because the schema lacks them: {}.", Drift::Unknown, listed(&unknown)));
-            }
+            notices.extend(wording::missing("the header lacks them", &missing));
+            notices.extend(wording::unknown(&unknown).filter(|_| options.rescued_column.is_none()));
         } else if options.by_name {
             return Err(refusal(
                 format!("the header has {}, and none of the columns {}", listed(&unknown), listed(&missing)),
@@ -255,6 +277,6 @@ impl<'a> Schema<'a> {
             fields = (0..found.len()).map(Some).collect();
             extra.clear();
         }
-        Ok(Placement { fields, width: found.len(), padded_width: names.len(), extra, notices })
+        Ok(Placement { fields, width: found.len(), padded_width: names.len(), extra, has_header: true, notices })
     }
 }

@@ -4,7 +4,7 @@ const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
 
 /// Stops at the first place that `take` refuses.
 #[inline]
-pub(super) fn each_place(byte: u8, text: &[u8], mut take: impl FnMut(usize) -> Option<()>) -> Option<()> {
+pub fn each_place(byte: u8, text: &[u8], mut take: impl FnMut(usize) -> Option<()>) -> Option<()> {
     let (words, rest) = text.as_chunks::<8>();
     for (number, word) in words.iter().enumerate() {
         let differs = u64::from_le_bytes(*word) ^ u64::from_le_bytes([byte; 8]);

@@ -3,20 +3,22 @@
 use std::ops::Range;
 
 use csv_core::{ReaderBuilder, Terminator};
-use memchr::{memchr, memchr_iter, memchr2, memchr3, memrchr2};
+use memchr::{memchr, memchr2, memchr3, memmem, memrchr2};
 use sluice_model::{Error, ReadOptions, Result};
 
-use super::MAX_COLUMNS;
-use super::decode::{Block, Input};
 use super::places::each_place;
+use super::separator::Separator;
+use crate::formats::text::MAX_COLUMNS;
+use crate::formats::text::decode::{Block, Input};
 
-/// Two bytes that UTF-8 never has. They stand for "no quote character" and "no record terminator".
+/// Bytes that UTF-8 never has. They stand for a long separator, "no quote character" and "no record terminator".
+const LONG_SEPARATOR: u8 = 0xfd;
 const NO_QUOTE: u8 = 0xfe;
 const NO_TERMINATOR: u8 = 0xff;
 
 #[derive(Clone, Copy)]
-pub(super) struct Dialect {
-    pub separator: u8,
+pub struct Dialect {
+    pub separator: Separator,
     quote: u8,
     /// The quote itself, where quotes are doubled.
     escape: u8,
@@ -30,7 +32,7 @@ pub(super) struct Dialect {
 }
 
 impl Dialect {
-    pub fn new(options: &ReadOptions, separator: u8) -> Self {
+    pub fn new(options: &ReadOptions, separator: Separator) -> Self {
         let quote = Some(options.quote.unwrap_or(b'"')).filter(|byte| *byte != 0).unwrap_or(NO_QUOTE);
         let given = |text: &Option<String>| text.as_deref().is_some_and(|text| !text.is_empty());
         Self {
@@ -46,7 +48,7 @@ impl Dialect {
     }
 
     fn is_blank(&self, byte: u8) -> bool {
-        matches!(byte, b' ' | b'\t') && byte != self.separator
+        matches!(byte, b' ' | b'\t') && byte != self.separator.as_bytes()[0]
     }
 
     /// The length of `text` without the blanks that may stand before an opening quote.
@@ -56,7 +58,7 @@ impl Dialect {
 }
 
 /// One record, whose fields lie `gap` bytes apart in `text`.
-pub(super) struct Record<'a> {
+pub struct Record<'a> {
     pub line: u64,
     pub raw: &'a str,
     text: &'a str,
@@ -89,12 +91,21 @@ impl<'a> Record<'a> {
         (!text.is_empty()).then_some(text)
     }
 
+    #[inline]
+    pub fn first_filled(&self) -> Option<&'a str> {
+        (0..self.width()).find_map(|index| self.get(index).filter(|text| !text.is_empty()))
+    }
+
+    pub fn spans_lines(&self) -> bool {
+        self.raw.contains(['\r', '\n'])
+    }
+
     pub fn texts(&self) -> Vec<String> {
         (0..self.width()).map(|index| self.get(index).unwrap_or_default().to_owned()).collect()
     }
 }
 
-pub(super) struct Records {
+pub struct Records {
     input: Input,
     pub dialect: Dialect,
     splitter: csv_core::Reader,
@@ -102,6 +113,9 @@ pub(super) struct Records {
     spans: Vec<Range<usize>>,
     /// Whether the record has something that `csv-core` would read otherwise than Spark.
     untidy: bool,
+    /// Whether a field that is not quoted holds a quote.
+    has_loose_quote: bool,
+    is_spent: bool,
     tidied: Vec<u8>,
     fields: Vec<u8>,
     ends: Vec<usize>,
@@ -112,7 +126,7 @@ impl Records {
     pub fn new(input: Input, dialect: Dialect) -> Self {
         let doubled = dialect.escape == dialect.quote;
         let mut splitter = ReaderBuilder::new()
-            .delimiter(dialect.separator)
+            .delimiter(dialect.separator.byte().unwrap_or(LONG_SEPARATOR))
             .quote(dialect.quote)
             .escape((!doubled).then_some(dialect.escape))
             .double_quote(doubled)
@@ -126,6 +140,8 @@ impl Records {
             splitter,
             spans: Vec::new(),
             untidy: false,
+            has_loose_quote: false,
+            is_spent: false,
             tidied: Vec::new(),
             fields: Vec::new(),
             ends: vec![0; MAX_COLUMNS],
@@ -133,8 +149,14 @@ impl Records {
         }
     }
 
+    /// Whether the last call of [`Self::next`] gave no record.
+    pub fn is_spent(&self) -> bool {
+        self.is_spent
+    }
+
     /// The next record that is neither a comment nor empty.
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
+        self.is_spent = true;
         let breaks = self.input.breaks;
         while let Some(first) = self.input.skip(|byte| byte == breaks[0] || byte == breaks[1])? {
             if Some(first) == self.dialect.comment {
@@ -143,6 +165,9 @@ impl Records {
             }
             let line = self.input.line();
             let length = self.find_end()?;
+            if self.has_loose_quote && self.has_swallowed_row(length) {
+                return Err(stray_quote(line));
+            }
             if self.untidy {
                 self.tidy(length)?;
             }
@@ -155,13 +180,14 @@ impl Records {
                 continue;
             }
             self.note_quoted();
+            self.is_spent = false;
             let (raw, ends) = (self.input.taken(), &self.ends[..width]);
             let text = if bare { raw } else { std::str::from_utf8(&self.fields[..size]).map_err(Error::internal)? };
             return Ok(Some(Record {
                 line,
                 raw,
                 text,
-                gap: bare.into(),
+                gap: if bare { self.dialect.separator.as_bytes().len() } else { 0 },
                 ends,
                 quoted: &self.quoted,
                 dialect: &self.dialect,
@@ -201,6 +227,7 @@ impl Records {
         let (mut at, mut open) = (0, None::<usize>);
         self.spans.clear();
         self.untidy = false;
+        self.has_loose_quote = false;
         loop {
             let (text, ended) = (self.input.rest().as_bytes(), self.input.ended());
             let found = match open {
@@ -224,10 +251,13 @@ impl Records {
                 None if ends_line(byte) => return Ok(mark),
                 None => {
                     let start = dialect.before_blanks(&text[..mark]);
-                    if text[..start].last().is_none_or(|before| *before == separator) {
-                        open = Some(mark);
-                        self.untidy |= start < mark;
-                    }
+                    let starts_field = match separator.byte() {
+                        Some(byte) => text[..start].last().is_none_or(|before| *before == byte),
+                        None => start == 0 || text[..start].ends_with(separator.as_bytes()),
+                    };
+                    open = starts_field.then_some(mark);
+                    self.untidy |= starts_field && (start < mark || separator.byte().is_none());
+                    self.has_loose_quote |= !starts_field;
                 }
                 Some(start) if ends_line(byte) && dialect.single_line => {
                     self.spans.push(start..mark);
@@ -243,8 +273,8 @@ impl Records {
                 Some(start) if byte == Some(quote) => {
                     if next.is_some_and(|next| dialect.is_blank(next)) {
                         self.untidy = true;
-                    } else if next != Some(separator) && !ends_line(next) {
-                        return Err(text_after_quote(self.input.line_at(mark)));
+                    } else if next != Some(separator.as_bytes()[0]) && !ends_line(next) {
+                        return Err(self.text_after_quote(start..mark));
                     }
                     if self.spans.len() == MAX_COLUMNS {
                         return Err(too_wide(self.input.line()));
@@ -257,14 +287,15 @@ impl Records {
         }
     }
 
-    /// Copies the record without the blanks around its quotes, and doubles each escape that escapes nothing.
+    /// Copies the record without the blanks around its quotes, with one byte for each separator, and with each escape
+    /// doubled that escapes nothing.
     fn tidy(&mut self, length: usize) -> Result<()> {
         let (raw, dialect) = (&self.input.rest().as_bytes()[..length], self.dialect);
         let mut at = 0;
         self.tidied.clear();
         for span in &self.spans {
             let before = raw.get(at..span.start).unwrap_or_default();
-            self.tidied.extend_from_slice(&before[..dialect.before_blanks(before)]);
+            copy_unquoted(&before[..dialect.before_blanks(before)], dialect.separator, &mut self.tidied);
             let mut inside = raw[span.clone()].iter().copied().peekable();
             while let Some(byte) = inside.next() {
                 self.tidied.push(byte);
@@ -273,21 +304,62 @@ impl Records {
                 }
             }
             at = span.end + raw[span.end..].iter().take_while(|byte| dialect.is_blank(**byte)).count();
-            if raw.get(at).is_some_and(|byte| *byte != dialect.separator) {
-                return Err(text_after_quote(self.input.line_at(span.end)));
+            if at < raw.len() && !raw[at..].starts_with(dialect.separator.as_bytes()) {
+                return Err(self.text_after_quote(span.start..span.end - 1));
             }
         }
-        self.tidied.extend_from_slice(&raw[at..]);
+        copy_unquoted(&raw[at..], dialect.separator, &mut self.tidied);
         Ok(())
+    }
+
+    /// Whether a field of several lines closes where a later row's field opens, whose own closing quote is then loose.
+    fn has_swallowed_row(&self, length: usize) -> bool {
+        let raw = &self.input.rest().as_bytes()[..length];
+        let separator = self.dialect.separator.as_bytes();
+        let is_break = |byte: &u8| self.input.breaks.contains(byte);
+        let holds_rows = |inside: &[u8]| {
+            let first_line = inside.split(is_break).next().unwrap_or_default();
+            first_line.len() < inside.len()
+                && memmem::find(first_line, separator).is_some()
+                && inside.ends_with(separator)
+        };
+        self.spans.iter().any(|span| holds_rows(&raw[span.start..span.end - 1]))
+    }
+
+    /// `quotes` runs from the opening quote to the closing one.
+    fn text_after_quote(&self, quotes: Range<usize>) -> Error {
+        let text = self.input.rest().as_bytes();
+        let opened = self.input.line_at(quotes.start);
+        let advice = if self.dialect.escape != self.dialect.quote
+            && text.get(quotes.end + 1) == Some(&self.dialect.quote)
+        {
+            "The file doubles a quote inside quotes. Remove the option `escape`."
+        } else if self.dialect.escape == self.dialect.quote && text[quotes.end - 1] == b'\\' {
+            "The file writes \\\" for a quote inside quotes. Set the option `escape` to a backslash."
+        } else if opened < self.input.line_at(quotes.end) {
+            return stray_quote(opened);
+        } else if text.get(quotes.end + 1).is_some_and(|next| b",;\t|".contains(next)) {
+            "The fields seem to have another separator. Name it in the option `sep`."
+        } else {
+            "Double each quote inside quotes. If quotes are plain text in this file, set the option `quote` to an empty \
+             string. If another character escapes them, name it in the option `escape`."
+        };
+        Error::new("MALFORMED_CSV_RECORD", "text follows the closing quote of a field")
+            .on_line(self.input.line_at(quotes.end))
+            .advise(advice)
     }
 
     fn split_bare(&mut self, length: usize) -> Option<(usize, usize)> {
         self.input.consume_within_line(length);
         let mut width = 0;
         let mut end_field = |end: usize| self.ends.get_mut(width).map(|place| (*place, width) = (end, width + 1));
-        each_place(self.dialect.separator, self.input.taken().as_bytes(), &mut end_field)?;
+        let (text, separator) = (self.input.taken().as_bytes(), &self.dialect.separator);
+        match separator.byte() {
+            Some(byte) => each_place(byte, text, &mut end_field)?,
+            None => memmem::find_iter(text, separator.as_bytes()).try_for_each(&mut end_field)?,
+        }
         end_field(length)?;
-        Some((length + 1 - width, width))
+        Some((length - (width - 1) * separator.as_bytes().len(), width))
     }
 
     /// Consumes the record. Gives the total size of the fields and their number, or none if they are too many.
@@ -308,7 +380,7 @@ impl Records {
         if self.dialect.keeps_empty || self.dialect.trim_start || self.dialect.trim_end {
             let (raw, mut at, mut index) = (self.input.taken().as_bytes(), 0, 0);
             for span in &self.spans {
-                index += memchr_iter(self.dialect.separator, &raw[at..span.start]).count();
+                index += memmem::find_iter(&raw[at..span.start], self.dialect.separator.as_bytes()).count();
                 self.quoted.push(index);
                 at = span.end;
             }
@@ -322,8 +394,18 @@ fn too_wide(line: u64) -> Error {
         .advise("Check the file's line breaks, or split its columns over several files.")
 }
 
-fn text_after_quote(line: u64) -> Error {
-    Error::new("MALFORMED_CSV_RECORD", "text follows the closing quote of a field").on_line(line).advise(
-        "Set the option `escape` to what the file writes before a quote inside quotes: \\ for \\\", or \" for \"\".",
-    )
+fn stray_quote(line: u64) -> Error {
+    Error::new("MALFORMED_CSV_RECORD", "a quote opens a field, and runs on into the quotes of a later row")
+        .on_line(line)
+        .advise("Close the quote. If quotes are plain text in this file, set the option `quote` to an empty string.")
+}
+
+fn copy_unquoted(text: &[u8], separator: Separator, to: &mut Vec<u8>) {
+    let mut at = 0;
+    for found in memmem::find_iter(text, separator.as_bytes()) {
+        to.extend_from_slice(&text[at..found]);
+        to.push(separator.byte().unwrap_or(LONG_SEPARATOR));
+        at = found + separator.as_bytes().len();
+    }
+    to.extend_from_slice(&text[at..]);
 }

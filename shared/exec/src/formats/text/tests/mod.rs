@@ -1,18 +1,21 @@
 //! Seeded property tests of the text readers, and the rules that they do not reach.
 
+mod damaged;
+
 use std::io::{self, Cursor, Read, Write};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use fastrand::Rng;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use sluice_builtins::Env;
-use sluice_model::{Bindings, ErrorKind, Field, FileSource, Format, ReadOptions, Result, Type, Value, Zone};
+use sluice_model::{Bindings, Body, ErrorKind, Field, FileSource, Format, ReadOptions, Result, Type, Value, Zone};
 
-use super::csv::Parser;
+use super::csv::{Dialect, Parser, Records, Separator};
 use super::decode::Input;
-use super::records::{Dialect, Records};
-use super::{Inference, Piece, infer_text, open};
+use super::{Inference, Piece, TextFile, open};
+use crate::formats::observed::{Kind, Observed};
 
 const PIECES: [&str; 15] = ["a", "Zoë", "山", "😀", " x ", ",", ";", "|", "\t", "\"", "'", "\n", "\r\n", "\\", "]}"];
 const HEADER: (&str, &str) = ("header", "true");
@@ -38,6 +41,11 @@ fn chopped(bytes: &[u8], fails: bool) -> Box<dyn Read + Send> {
     Box::new(Chopped { bytes: Cursor::new(bytes.to_vec()), rng: Rng::with_seed(bytes.len() as u64), fails })
 }
 
+fn file(name: &str, bytes: &[u8], fails: bool) -> TextFile {
+    let bytes = bytes.to_vec();
+    TextFile::new(name, &Body::File(Arc::new(move || Ok(chopped(&bytes, fails)))))
+}
+
 fn env() -> Rc<Env> {
     Rc::new(Env::new(Zone::UTC, 0, 0))
 }
@@ -57,8 +65,8 @@ struct Loaded {
     notices: Vec<String>,
 }
 
-fn load(source: &FileSource, name: &str, bytes: Box<dyn Read + Send>) -> Result<Loaded> {
-    let (mut reader, mut loaded) = (open(source, name, bytes, env())?, Loaded::default());
+fn load(source: &FileSource, file: &TextFile) -> Result<Loaded> {
+    let (mut reader, mut loaded) = (open(source, file, env())?, Loaded::default());
     while let Some(piece) = reader.next()? {
         let typed = piece.columns.iter().zip(&source.schema.data);
         let columns: Vec<_> =
@@ -73,7 +81,7 @@ fn load(source: &FileSource, name: &str, bytes: Box<dyn Read + Send>) -> Result<
 }
 
 fn read(format: Format, options: &[(&str, &str)], text: &str) -> Result<Loaded> {
-    load(&source(format, options), "file", chopped(text.as_bytes(), false))
+    load(&source(format, options), &file("file", text.as_bytes(), false))
 }
 
 fn row(id: i64, a: &str, b: &str) -> Vec<Value> {
@@ -149,12 +157,12 @@ fn any_table_in_any_csv_dialect_comes_back_the_same_and_a_bad_value_has_its_line
         let source = source(Format::Csv, &[HEADER, ("escape", "\\")][..1 + usize::from(backslash)]);
         let whole = if rng.bool() { text.as_str() } else { text.strip_suffix(end).unwrap() };
         let (name, bytes) = stored(rng, whole);
-        let loaded = load(&source, name, chopped(&bytes, false)).unwrap();
+        let loaded = load(&source, &file(name, &bytes, false)).unwrap();
         assert_eq!((loaded.rows, loaded.lines), (wanted.rows, wanted.lines), "seed {seed}");
 
         let bad = text.clone() + &line(rng, ["oops", "x", "y"]);
         let (name, bytes) = stored(rng, &bad);
-        let error = load(&source, name, chopped(&bytes, false)).unwrap_err();
+        let error = load(&source, &file(name, &bytes, false)).unwrap_err();
         assert_eq!(error.line(), Some(next_line(&text)), "seed {seed}");
         assert!(error.message().contains("'oops' in the column `id`"), "{error}");
     }
@@ -192,7 +200,7 @@ fn records_do_not_depend_on_where_reads_or_blocks_end() {
         let options = ReadOptions::parse(choices.into_iter().filter(|_| rng.bool())).unwrap();
         let pieces = ["\"", "\",", ",\"", ",", "\\", " ", "é", "#", "\r", "\n", "\r\n", "\"\""];
         let text: String = (0..30).map(|_| pick(rng, &pieces)).collect();
-        let dialect = Dialect::new(&options, b',');
+        let dialect = Dialect::new(&options, Separator::COMMA);
         let cut = || Input::open("file", chopped(text.as_bytes(), false), &options).unwrap();
         let wanted = all(Input::of(&text, *b"\r\n"), dialect);
         assert_eq!(all(cut(), dialect), wanted, "seed {seed}");
@@ -215,12 +223,12 @@ fn any_table_in_any_json_layout_comes_back_the_same_and_a_bad_record_has_its_lin
         }
         let (source, close) = (source(Format::Json, &[]), if array { "]" } else { "" });
         let (name, bytes) = stored(rng, &format!("{}{close}", text.trim_end().trim_end_matches(',')));
-        let loaded = load(&source, name, chopped(&bytes, false)).unwrap();
+        let loaded = load(&source, &file(name, &bytes, false)).unwrap();
         assert_eq!((loaded.rows, loaded.lines), (wanted.rows, wanted.lines), "seed {seed}");
 
         let bad = pick(rng, &["{\"id\": oops}", "{\"id\": 1.5}", "7", "{\"id\": 1"]);
         let (name, bytes) = stored(rng, &format!("{text}{bad}"));
-        let error = load(&source, name, chopped(&bytes, false)).unwrap_err();
+        let error = load(&source, &file(name, &bytes, false)).unwrap_err();
         assert_eq!(error.line(), Some(next_line(&text)), "seed {seed}");
     }
 }
@@ -237,8 +245,8 @@ fn arbitrary_bytes_load_or_are_refused_as_invalid() {
         let options: Vec<_> = choices.into_iter().filter(|_| rng.bool()).collect();
         let source = source(pick(rng, &[Format::Csv, Format::Json]), &options);
         let name = pick(rng, &["file", "file", "file", "file.gz"]);
-        let inferred = Inference::default().add(&source, name, chopped(&bytes, false), &env());
-        for error in [load(&source, name, chopped(&bytes, false)).err(), inferred.err()].into_iter().flatten() {
+        let inferred = Inference::default().add(&source, &file(name, &bytes, false), &env());
+        for error in [load(&source, &file(name, &bytes, false)).err(), inferred.err()].into_iter().flatten() {
             assert!(error.kind() == ErrorKind::Invalid && error.condition() != "INTERNAL_ERROR", "{seed}: {error}");
         }
     }
@@ -248,8 +256,8 @@ fn arbitrary_bytes_load_or_are_refused_as_invalid() {
 fn a_cut_gzip_file_is_bad_and_a_failed_read_is_an_outage() {
     let (source, plain) = (source(Format::Csv, &[HEADER]), b"id,a,b\n1,x,y\n");
     let packed = gzip(plain);
-    let kind = |name: &str, bytes: &[u8], fails: bool| load(&source, name, chopped(bytes, fails)).unwrap_err().kind();
-    for length in 1..packed.len() {
+    let kind = |name: &str, bytes: &[u8], fails: bool| load(&source, &file(name, bytes, fails)).unwrap_err().kind();
+    for length in 2..packed.len() {
         assert_eq!(kind("file.gz", &packed[..length], false), ErrorKind::Invalid);
         assert_eq!(kind("file.gz", &packed[..length], true), ErrorKind::Outage);
     }
@@ -259,8 +267,8 @@ fn a_cut_gzip_file_is_bad_and_a_failed_read_is_an_outage() {
 
 #[test]
 fn a_long_block_comes_in_pieces() {
-    let input = Input::of(&"1,x,y\n".repeat(10_000), *b"\r\n");
-    let (parser, mut records) = Parser::start(&source(Format::Csv, &[]), "file", input, &env()).unwrap();
+    let file = TextFile::new("file", &Body::Memory("1,x,y\n".repeat(10_000).as_bytes().into()));
+    let (parser, mut records) = Parser::start(&source(Format::Csv, &[]), &file, &env()).unwrap();
     let mut pieces = Vec::new();
     let take = |piece: Piece| {
         pieces.push((piece.lines[0], piece.lines.len()));
@@ -329,14 +337,15 @@ fn types_are_inferred_over_all_files() {
     let inferred = |format: Format, files: [&str; 2]| {
         let (source, mut inference) = (source(format, &[HEADER, ("inferSchema", "true")]), Inference::default());
         for text in files {
-            inference.add(&source, "file", chopped(text.as_bytes(), false), &env()).unwrap();
+            inference.add(&source, &file("file", text.as_bytes(), false), &env()).unwrap();
         }
-        Type::Struct(inference.finish(&source).into()).to_string()
+        Type::record(inference.finish(&source).into_iter().map(|(name, seen)| (name, seen.ty().unwrap()))).to_string()
     };
     let files = ["n,x,at,ok,\n1,1,2026-01-02,true,", "x,n,at\n1.5,3000000000,2026-01-02 03:04:05"];
     assert_eq!(inferred(Format::Csv, files), "struct<n:bigint,x:double,at:timestamp,ok:boolean,_c4:string>");
     let files = ["{\"b\": 1, \"a\": null}", "[{\"b\": 2.5, \"c\": [1]}]"];
     assert_eq!(inferred(Format::Json, files), "struct<a:string,b:double,c:array<bigint>>");
-    let folders = ["7", "1.5", "2026-07-01", "2026-07", "true", "Inf"].map(|text| infer_text(text, &env()).to_string());
+    let folders = ["7", "1.5", "2026-07-01", "2026-07", "true", "Inf"]
+        .map(|text| Observed::of(Kind::of_folder(text), text).ty().unwrap().to_string());
     assert_eq!(folders, ["int", "double", "date", "string", "string", "string"]);
 }

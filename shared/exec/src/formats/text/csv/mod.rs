@@ -1,5 +1,16 @@
 //! The CSV reader. It cuts a file into blocks of whole records, parses them on all cores, and keeps their order.
 
+mod columns;
+mod header;
+mod not_data;
+mod parser;
+mod places;
+mod records;
+mod sample;
+mod separator;
+mod values;
+mod widths;
+
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Arc, LazyLock};
@@ -8,11 +19,16 @@ use std::thread::{self, JoinHandle};
 use sluice_builtins::Env;
 use sluice_model::{Error, FileSource, Result};
 
-use super::csv::Parser;
-use super::decode::Input;
-use super::records::Records;
-use super::rows::Tallies;
-use super::{Piece, Reader};
+use super::{Piece, Reader, TextFile};
+pub(super) use columns::names;
+pub(super) use header::{Layout, start};
+use parser::Findings;
+pub(super) use parser::Parser;
+#[cfg(test)]
+pub(super) use records::Dialect;
+pub(super) use records::Records;
+pub(super) use separator::Separator;
+pub(super) use values::Values;
 
 /// In tests a few records, so that every file is cut in many places.
 const BLOCK_BYTES: usize = if cfg!(test) { 24 } else { 1 << 20 };
@@ -26,7 +42,7 @@ static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism()
 struct Parsing {
     bytes: usize,
     pieces: Receiver<Piece>,
-    thread: JoinHandle<Result<Tallies>>,
+    thread: JoinHandle<Result<Findings>>,
 }
 
 pub(super) struct CsvReader {
@@ -35,18 +51,18 @@ pub(super) struct CsvReader {
     parsing: VecDeque<Parsing>,
     /// How the cutting has ended. A fault waits for the blocks before it, which may hold an earlier one.
     ended: Option<Result<()>>,
-    tallies: Tallies,
+    findings: Findings,
 }
 
 impl CsvReader {
-    pub fn open(source: &FileSource, path: &str, input: Input, env: &Env) -> Result<Self> {
-        let (parser, records) = Parser::start(source, path, input, env)?;
+    pub fn open(source: &FileSource, file: &TextFile, env: &Env) -> Result<Self> {
+        let (parser, records) = Parser::start(source, file, env)?;
         Ok(Self {
             records,
             parser: Arc::new(parser),
             parsing: VecDeque::new(),
             ended: None,
-            tallies: Tallies::default(),
+            findings: Findings::default(),
         })
     }
 
@@ -76,13 +92,16 @@ impl Reader for CsvReader {
                 return Ok(Some(piece));
             }
             let Some(done) = self.parsing.pop_front() else {
-                return self.ended.clone().transpose().map(|_| None);
+                self.ended.clone().transpose()?;
+                return self.findings.widths.check(&self.parser.placement).map(|()| None);
             };
-            self.tallies.join(done.thread.join().map_err(|_| Error::internal("a CSV parser stopped"))??);
+            let findings = done.thread.join().map_err(|_| Error::internal("a CSV parser stopped"))??;
+            self.findings.tallies.join(findings.tallies);
+            self.findings.widths.join(findings.widths);
         }
     }
 
     fn notices(&self) -> Vec<String> {
-        self.parser.placement.notices.iter().cloned().chain(self.tallies.notices()).collect()
+        self.parser.placement.notices.iter().cloned().chain(self.findings.tallies.notices()).collect()
     }
 }

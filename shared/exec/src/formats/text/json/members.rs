@@ -1,0 +1,103 @@
+//! Finds the members of a JSON record that fill the schema's columns, without building a tree.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::formats::wording::LISTED_NAMES;
+
+/// Matches members to columns by their exact names, as Spark does, and remembers what matched nothing.
+pub struct Names {
+    pub columns: Vec<String>,
+    pub by_name: HashMap<String, usize>,
+    /// Records nearly always repeat one order, so the column after the last one found is tried first.
+    pub expected: usize,
+    pub seen: Vec<bool>,
+    pub unknown: Vec<String>,
+    /// The column that no member fills, whatever its name.
+    pub rescued: Option<usize>,
+    /// The record's members that have no column, and where their values lie. None if nothing asks for them.
+    pub extra: Option<Vec<(String, Range<usize>)>>,
+}
+
+impl Names {
+    pub fn find(&mut self, name: &str) -> Option<usize> {
+        let as_expected = self.columns.get(self.expected).is_some_and(|column| column == name);
+        let found = if as_expected { Some(self.expected) } else { self.by_name.get(name).copied() };
+        let found = found.filter(|column| Some(*column) != self.rescued);
+        match found {
+            Some(column) => (self.seen[column], self.expected) = (true, (column + 1) % self.columns.len()),
+            None if self.unknown.len() > LISTED_NAMES || self.unknown.iter().any(|known| known == name) => {}
+            None => self.unknown.push(name.to_owned()),
+        }
+        found
+    }
+}
+
+/// Reads a member's name as its column, with no copy.
+struct Key<'a>(&'a mut Names);
+
+impl<'de> DeserializeSeed<'de> for Key<'_> {
+    type Value = Option<usize>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Option<usize>, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl Visitor<'_> for Key<'_> {
+    type Value = Option<usize>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a name")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, name: &str) -> Result<Option<usize>, E> {
+        let column = self.0.find(name);
+        if let (None, Some(extra)) = (column, &mut self.0.extra) {
+            extra.push((name.to_owned(), 0..0));
+        }
+        Ok(column)
+    }
+}
+
+/// Finds where each column's value lies in `text`, without building a tree.
+pub struct Members<'a> {
+    pub text: &'a str,
+    pub names: &'a mut Names,
+    pub spans: &'a mut [Range<usize>],
+}
+
+impl Members<'_> {
+    /// False unless the text is one object in standard JSON.
+    pub fn locate(self) -> bool {
+        self.spans.fill(0..0);
+        self.names.extra.iter_mut().for_each(Vec::clear);
+        let mut parser = serde_json::Deserializer::from_str(self.text);
+        parser.deserialize_map(self).is_ok() && parser.end().is_ok()
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(column) = map.next_key_seed(Key(&mut *self.names))? {
+            let raw = map.next_value::<&'de RawValue>()?.get();
+            let start = raw.as_ptr().addr() - self.text.as_ptr().addr();
+            if let Some(column) = column {
+                self.spans[column] = start..start + raw.len();
+            } else if let Some((_, span)) = self.names.extra.as_mut().and_then(|extra| extra.last_mut()) {
+                *span = start..start + raw.len();
+            }
+        }
+        Ok(())
+    }
+}
