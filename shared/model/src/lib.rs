@@ -2,59 +2,41 @@
 //!
 //! This crate reaches no service and knows neither Polars nor AWS.
 
-mod binding;
-mod control;
+mod data;
 mod digest;
-mod drift;
 mod error;
-mod expr;
-mod increment;
-mod job;
-mod layout;
-mod lineage;
-mod locale;
-mod location;
+mod files;
 mod name;
-mod object;
-mod options;
-mod pipeline;
-mod plan;
-mod settings;
-mod source;
-mod spec;
-mod storable;
-mod time;
-mod types;
-mod value;
-mod zone;
+mod plans;
+mod project;
 
-pub use binding::Bindings;
-pub use control::Control;
+pub use data::layout::{ColumnStats, DataFile, FieldIds, Layout, Rows, widened};
+pub use data::storable::{MOST_NESTING, made_storable, repeated_path};
+pub use data::time::Timestamp;
+pub use data::types::{Field, Type, find_field};
+pub use data::value::{Text, Value};
+pub use data::zone::Zone;
 pub use digest::Digest;
-pub use drift::Drift;
 pub use error::{Error, ErrorKind, Origin, Result, nearest};
-pub use expr::{
+pub use files::drift::Drift;
+pub use files::locale::NumberStyle;
+pub use files::location::Location;
+pub use files::object::{Body, ObjectInfo};
+pub use files::options::{Format, HeaderRule, LONGEST_SEPARATOR, Mode, Overwrite, ReadOptions};
+pub use files::source::{FileSource, PathPattern, SourceSchema};
+pub use name::{TableName, same_name};
+pub use plans::expr::{
     AggregateCall, Bound, CastMode, Expr, ExprKind, Frame, FunctionRef, SortKey, Subquery, SubqueryKind, WindowCall,
 };
-pub use increment::Increment;
-pub use job::{
+pub use plans::increment::Increment;
+pub use plans::job::{
     CompareJob, Evolution, Evolve, Feed, FileRead, Moment, Overlap, Prefix, Produced, Reads, RejectedTarget, RunJob,
     StageJob, StageStep, Staged, Target,
 };
-pub use layout::{ColumnStats, DataFile, FieldIds, Layout, Rows, widened};
-pub use lineage::{ColumnLineage, Computed, Lineage, Logic};
-pub use locale::NumberStyle;
-pub use location::Location;
-pub use name::{TableName, same_name};
-pub use object::{Body, ObjectInfo};
-pub use options::{Format, HeaderRule, LONGEST_SEPARATOR, Mode, Overwrite, ReadOptions};
-pub use pipeline::{Blocked, Dataset, DatasetKind, Flow, Merge, Pipeline, Sink};
-pub use plan::{Expectation, Input, JoinKind, Node, OnViolation, Plan, Step};
-pub use settings::Settings;
-pub use source::{FileSource, PathPattern, SourceSchema};
-pub use spec::Spec;
-pub use storable::{MOST_NESTING, made_storable, repeated_path};
-pub use time::Timestamp;
-pub use types::{Field, Type, find_field};
-pub use value::{Text, Value};
-pub use zone::Zone;
+pub use plans::lineage::{ColumnLineage, Computed, Lineage, Logic};
+pub use plans::pipeline::{Blocked, Dataset, DatasetKind, Flow, Merge, Pipeline, Sink};
+pub use plans::plan::{Expectation, Input, JoinKind, Node, OnViolation, Plan, Step};
+pub use project::binding::Bindings;
+pub use project::control::Control;
+pub use project::settings::Settings;
+pub use project::spec::Spec;

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use sluice_model::{AggregateCall, Error, Expr, ExprKind, Node, Plan, Result, Type, Value, same_name};
 
 use super::calls::{is_aggregate, refuse_windows};
+use super::expressions::{Context, by_ordinal};
 use super::relation::{Relation, place};
-use super::terms::{Context, by_ordinal};
 use super::{Analyzer, select::Item};
 use crate::tree::{Call, Grouping, Term, TermKind};
 

@@ -4,9 +4,9 @@ use sluice_builtins::{Function, function, lookup};
 use sluice_model::{Error, Expr, ExprKind, Field, Result, Type, nearest};
 
 use super::Analyzer;
+use super::expressions::{Context, Prefer, turn_unknowns};
 use super::relation::Relation;
 use super::scope::Attr;
-use super::terms::{Context, Prefer, turn_unknowns};
 use crate::tree::{Call, Term, TermKind};
 
 const MAX_EXPRESSION_NODES: usize = 200_000;

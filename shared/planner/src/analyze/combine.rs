@@ -9,9 +9,9 @@ use sluice_model::{
 };
 
 use super::Analyzer;
+use super::expressions::Context;
 use super::relation::{Relation, boolean, has_map};
 use super::scope::{Attr, Scope, Visibility};
-use super::terms::Context;
 use crate::tree::{JoinOn, Query, SetOperator};
 
 fn shifted(scope: &Scope, by: usize) -> Vec<Attr> {

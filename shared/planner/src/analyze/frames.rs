@@ -8,10 +8,10 @@ use sluice_model::{Error, Expr, Field, Result, Type, same_name};
 
 use super::Analyzer;
 use super::calls::has_aggregate;
+use super::expressions::Context;
 use super::relation::Relation;
 use super::scope::Attr;
 use super::select::Item;
-use super::terms::Context;
 use crate::tree::{Query, Select, Term, TermKind};
 
 /// Whether `fillna` and `replace` apply a value of one type to a column of another.

@@ -3,12 +3,12 @@
 mod aggregate;
 mod calls;
 mod combine;
+mod expressions;
 mod frames;
 mod relation;
 mod reshape;
 mod scope;
 mod select;
-mod terms;
 mod time_windows;
 mod windows;
 
@@ -18,10 +18,10 @@ use std::rc::Rc;
 use sluice_builtins::{coerce, constant, function, unify};
 use sluice_model::{Error, Expr, Field, Node, Plan, Result, Type, Value, Zone, same_name};
 
+use self::expressions::Context;
 pub use self::relation::{Relation, boolean, has_map};
 use self::scope::Attr;
 pub(crate) use self::scope::Scope;
-use self::terms::Context;
 use crate::tree::{Files, Order, Query, Rel, RelKind, Term, TermKind};
 
 /// How many relations one query may hold, a shared one counted once for each use.

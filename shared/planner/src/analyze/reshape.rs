@@ -6,9 +6,9 @@ use sluice_model::{CastMode, Error, Expr, ExprKind, Result, Type};
 use super::Analyzer;
 use super::aggregate::{Keys, aggregate};
 use super::calls::is_aggregate;
+use super::expressions::Context;
 use super::relation::Relation;
 use super::scope::Attr;
-use super::terms::Context;
 use crate::tree::{Pivot, Term, TermKind, Unpivot};
 
 fn unmentioned(relation: &Relation, used: &[&Expr]) -> Vec<(String, Expr)> {

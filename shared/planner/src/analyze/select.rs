@@ -7,9 +7,9 @@ use sluice_model::{Error, Expr, ExprKind, Result, SortKey};
 use super::Analyzer;
 use super::aggregate::{Keys, aggregate, ungrouped};
 use super::calls::{self, Generator, is_aggregate, is_window};
+use super::expressions::{Context, Prefer};
 use super::relation::{Relation, place};
 use super::scope::Attr;
-use super::terms::{Context, Prefer};
 use crate::tree::{Grouping, Order, Select, Term, TermKind};
 
 /// An entry of the select list, after `*` is expanded.

@@ -4,10 +4,10 @@ use sluice_builtins::{coerce, constant, parse_interval};
 use sluice_model::{Bound, Error, Expr, ExprKind, Frame, Result, SortKey, Type, WindowCall};
 
 use super::Analyzer;
+use super::expressions::Context;
 use super::relation::{Relation, place};
 use super::scope::Scope;
 use super::select::Item;
-use super::terms::Context;
 use crate::tree::{Call, Grouping, Term, TermKind};
 
 fn uses(term: &Term) -> Vec<&Call> {

@@ -4,8 +4,8 @@ use sluice_builtins::{Function, coerce, constant};
 use sluice_model::{AggregateCall, Bound, Error, Expr, ExprKind, Frame, Result, SortKey, Type, WindowCall};
 
 use super::Analyzer;
+use super::expressions::Context;
 use super::relation::has_map;
-use super::terms::Context;
 use crate::tree::{Edge, Window};
 
 fn invalid(message: &str) -> Error {

@@ -2,8 +2,8 @@
 
 use sluice_model::{CastMode, Error, Expr, Origin, Result, Type};
 
+use super::expressions::VALUE;
 use super::parser::Parser;
-use super::terms::VALUE;
 use super::tokens::Kind;
 use crate::tree::{Call, Term, TermKind};
 

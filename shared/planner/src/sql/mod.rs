@@ -4,6 +4,7 @@
 
 mod calls;
 mod changes;
+mod expressions;
 mod files;
 mod grouping;
 mod literals;
@@ -13,7 +14,6 @@ mod queries;
 mod script;
 mod statements;
 mod tables;
-mod terms;
 mod tokens;
 mod windows;
 

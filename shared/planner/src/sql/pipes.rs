@@ -2,8 +2,8 @@
 
 use sluice_model::{Error, Result};
 
+use super::expressions::without_alias;
 use super::parser::{Parser, SET_OPERATORS};
-use super::terms::without_alias;
 use crate::tree::{Grouping, Query, RelKind, Select, Term, TermKind};
 
 impl Parser<'_> {

@@ -2,9 +2,9 @@
 
 use sluice_model::{Error, JoinKind, Result};
 
+use super::expressions::row_values;
 use super::files::files_by_name;
 use super::parser::{Nesting, Parser};
-use super::terms::row_values;
 use crate::tree::{JoinOn, Pivot, Query, RelKind, Term, TermKind, Unpivot};
 
 /// Spark's name for a subquery with no alias. It hides the qualifiers inside.

@@ -1,0 +1,8 @@
+//! Types and values, and how a table lays them out.
+
+pub mod layout;
+pub mod storable;
+pub mod time;
+pub mod types;
+pub mod value;
+pub mod zone;

@@ -1,0 +1,8 @@
+//! Typed plans, the dataset graph, and the jobs that run them.
+
+pub mod expr;
+pub mod increment;
+pub mod job;
+pub mod lineage;
+pub mod pipeline;
+pub mod plan;
