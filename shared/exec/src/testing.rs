@@ -185,7 +185,7 @@ impl View {
                 self.contents.push(produced.rows);
                 Ok(true)
             }
-            Ok(Increment::Fold(plan)) => self.replace(plan).map(|()| true),
+            Ok(Increment::Aggregate(plan)) => self.replace(plan).map(|()| true),
             Err(_) => self.recompute().map(|()| false),
         }
     }
@@ -196,7 +196,7 @@ impl View {
         sorted(batches.flat_map(|batch| batch.unwrap().rows(&types(&self.columns)).unwrap()).collect())
     }
 
-    /// The answer of the query itself, with no fold and no state.
+    /// The answer of the query itself, with no state.
     pub fn wanted(&self) -> Vec<Vec<Value>> {
         let (plan, moment) = (&self.flow.plan, Moment { now: Default::default(), seed: [0, 0] });
         sorted(self.engine.query(plan, &self.columns, &self.feeds(plan), Zone::UTC, moment).unwrap().rows().unwrap())

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use sluice_model::{OnViolation, Origin, Result, Settings, Type};
 
 use crate::graph::ColumnsSeen;
-use crate::tree::{Query, Term};
+use crate::tree::{Query, UnresolvedExpr};
 
 #[derive(Clone, Debug, Default)]
 pub struct Definitions {
@@ -65,7 +65,7 @@ pub(crate) struct ColumnDeclaration {
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
     pub name: String,
-    pub condition: Term,
+    pub condition: UnresolvedExpr,
     pub on_violation: OnViolation,
 }
 

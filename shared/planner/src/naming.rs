@@ -8,7 +8,7 @@ use sluice_builtins::{lookup, to_text};
 use sluice_model::{CastMode, Expr, SubqueryKind, Type, Value, Zone, same_name};
 
 use crate::analyze::Scope;
-use crate::tree::{Call, Edge, Order, Term, TermKind, Window};
+use crate::tree::{Call, Edge, Order, UnresolvedExpr, UnresolvedKind, Window};
 
 const INFIX: &str = "+ - * / % div & | ^ << >> >>> = < <= > >= <=>";
 const CAPITALS: &str = "acos acosh asin asinh atan atan2 atanh cbrt cos cosh cot csc degrees dense_rank e exp expm1 \
@@ -23,18 +23,22 @@ const WITHOUT_BRACKETS: &str = "current_date current_timestamp current_user";
 const COUNTING_ROWS: &str = "dense_rank ntile percent_rank rank row_number";
 const VARIABLE: &str = "namedlambdavariable()";
 
-pub(crate) fn column_name(term: &Term, types: &HashMap<*const Term, Type>, scope: &Scope) -> String {
-    let named = match &term.kind {
-        TermKind::Cast(inner, ..) => &**inner,
-        TermKind::Call(call) if among(CASTS, &call.name) => call.args.first().unwrap_or(term),
-        _ => term,
+pub(crate) fn column_name(
+    expression: &UnresolvedExpr,
+    types: &HashMap<*const UnresolvedExpr, Type>,
+    scope: &Scope,
+) -> String {
+    let named = match &expression.kind {
+        UnresolvedKind::Cast(inner, ..) => &**inner,
+        UnresolvedKind::Call(call) if among(CASTS, &call.name) => call.args.first().unwrap_or(expression),
+        _ => expression,
     };
     let mut printer = Printer { text: String::new(), variables: Vec::new(), types, scope };
     match &named.kind {
-        TermKind::Alias(_, names) => return names.join(", "),
-        TermKind::Name { parts, .. } if parts.len() > 1 => return parts[parts.len() - 1].clone(),
-        TermKind::Name { .. } => printer.term(named),
-        _ => printer.term(term),
+        UnresolvedKind::Alias(_, names) => return names.join(", "),
+        UnresolvedKind::Name { parts, .. } if parts.len() > 1 => return parts[parts.len() - 1].clone(),
+        UnresolvedKind::Name { .. } => printer.expression(named),
+        _ => printer.expression(expression),
     };
     printer.text
 }
@@ -48,8 +52,8 @@ fn among(names: &str, name: &str) -> bool {
     names.split(' ').any(|known| known.eq_ignore_ascii_case(name))
 }
 
-fn as_literal(term: &Term) -> Option<&Expr> {
-    if let TermKind::Literal(expr) = &term.kind { Some(expr) } else { None }
+fn as_literal(expression: &UnresolvedExpr) -> Option<&Expr> {
+    if let UnresolvedKind::Literal(expr) = &expression.kind { Some(expr) } else { None }
 }
 
 fn literal(value: &Value, ty: &Type) -> String {
@@ -70,35 +74,38 @@ struct Printer<'a> {
     text: String,
     /// The parameters of the enclosing lambdas.
     variables: Vec<&'a str>,
-    types: &'a HashMap<*const Term, Type>,
+    types: &'a HashMap<*const UnresolvedExpr, Type>,
     scope: &'a Scope,
 }
 
 impl<'a> Printer<'a> {
-    fn ty(&self, term: &Term) -> &'a Type {
-        self.types.get(&std::ptr::from_ref(term)).unwrap_or(&Type::Null)
+    fn ty(&self, expression: &UnresolvedExpr) -> &'a Type {
+        self.types.get(&std::ptr::from_ref(expression)).unwrap_or(&Type::Null)
     }
 
-    fn is_span(&self, term: &Term) -> bool {
-        self.ty(term).is_interval() || *self.ty(term) == Type::Calendar
+    fn is_span(&self, expression: &UnresolvedExpr) -> bool {
+        self.ty(expression).is_interval() || *self.ty(expression) == Type::Calendar
     }
 
     /// Whether adding `by` moves a date or a timestamp.
-    fn moves(&self, time: &Term, by: &Term) -> bool {
+    fn moves(&self, time: &UnresolvedExpr, by: &UnresolvedExpr) -> bool {
         (self.is_span(by) && !self.is_span(time)) || (*self.ty(time) == Type::Date && self.ty(by).is_integral())
     }
 
-    fn moved(&mut self, time: &'a Term, sign: &str, by: &'a Term) -> &mut Self {
+    fn moved(&mut self, time: &'a UnresolvedExpr, sign: &str, by: &'a UnresolvedExpr) -> &mut Self {
         match (self.ty(time), self.ty(by)) {
             (Type::Date, Type::DayTime(0, 0)) => {
                 let (open, close) = if sign == "-" { ("(- ", ")") } else { ("", "") };
-                self.put("date_add(").term(time).put(", ").put(open);
-                self.put("extractansiintervaldays(").term(by).put(")").put(close).put(")")
+                self.put("date_add(").expression(time).put(", ").put(open);
+                self.put("extractansiintervaldays(").expression(by).put(")").put(close).put(")")
             }
-            (_, days) if days.is_integral() => {
-                self.put(if sign == "-" { "date_sub(" } else { "date_add(" }).term(time).put(", ").term(by).put(")")
-            }
-            _ => self.term(time).put(" ").put(sign).put(" ").term(by),
+            (_, days) if days.is_integral() => self
+                .put(if sign == "-" { "date_sub(" } else { "date_add(" })
+                .expression(time)
+                .put(", ")
+                .expression(by)
+                .put(")"),
+            _ => self.expression(time).put(" ").put(sign).put(" ").expression(by),
         }
     }
 
@@ -107,45 +114,47 @@ impl<'a> Printer<'a> {
         self
     }
 
-    fn term(&mut self, term: &'a Term) -> &mut Self {
+    fn expression(&mut self, expression: &'a UnresolvedExpr) -> &mut Self {
         stacker::maybe_grow(64 << 10, 1 << 20, || {
-            self.kind(&term.kind);
+            self.kind(&expression.kind);
         });
         self
     }
 
-    fn terms(&mut self, terms: &'a [Term]) -> &mut Self {
-        for (index, term) in terms.iter().enumerate() {
-            self.put(if index == 0 { "" } else { ", " }).term(term);
+    fn expressions(&mut self, expressions: &'a [UnresolvedExpr]) -> &mut Self {
+        for (index, expression) in expressions.iter().enumerate() {
+            self.put(if index == 0 { "" } else { ", " }).expression(expression);
         }
         self
     }
 
-    fn kind(&mut self, kind: &'a TermKind) -> &mut Self {
+    fn kind(&mut self, kind: &'a UnresolvedKind) -> &mut Self {
         match kind {
-            TermKind::Literal(expr) => self.put(&literal(expr.as_literal().unwrap_or(&Value::Null), &expr.ty)),
-            TermKind::Typed(ty, text) => self.put(&format!("{} '{text}'", ty.sql())),
-            TermKind::Name { parts, .. } => self.name(parts),
-            TermKind::Star { .. } => self.put("*"),
-            TermKind::Matching(pattern) => self.put(pattern),
-            TermKind::Ordinal(place) => self.put(&place.to_string()),
-            TermKind::Call(call) => self.call(call).clauses(call),
-            TermKind::Cast(inner, ty, _) if ty.is_nested() => self.term(inner),
-            TermKind::Cast(inner, ty, mode) => {
+            UnresolvedKind::Literal(expr) => self.put(&literal(expr.as_literal().unwrap_or(&Value::Null), &expr.ty)),
+            UnresolvedKind::Typed(ty, text) => self.put(&format!("{} '{text}'", ty.sql())),
+            UnresolvedKind::Name { parts, .. } => self.name(parts),
+            UnresolvedKind::Star { .. } => self.put("*"),
+            UnresolvedKind::Matching(pattern) => self.put(pattern),
+            UnresolvedKind::Ordinal(place) => self.put(&place.to_string()),
+            UnresolvedKind::Call(call) => self.call(call).clauses(call),
+            UnresolvedKind::Cast(inner, ty, _) if ty.is_nested() => self.expression(inner),
+            UnresolvedKind::Cast(inner, ty, mode) => {
                 let opening = if *mode == CastMode::Try { "TRY_CAST(" } else { "CAST(" };
-                self.put(opening).term(inner).put(" AS ").put(&ty.sql()).put(")")
+                self.put(opening).expression(inner).put(" AS ").put(&ty.sql()).put(")")
             }
-            TermKind::Lambda(parameters, body) => {
+            UnresolvedKind::Lambda(parameters, body) => {
                 let outer = self.variables.len();
                 self.variables.extend(parameters.iter().map(String::as_str));
-                self.put("lambdafunction(").term(body);
+                self.put("lambdafunction(").expression(body);
                 self.variables.truncate(outer);
                 self.put(&format!(", {VARIABLE}").repeat(parameters.len())).put(")")
             }
-            TermKind::Alias(inner, names) => self.term(inner).put(" AS ").put(&names.join(", ")),
-            TermKind::Subquery(SubqueryKind::Exists, ..) => self.put("exists()"),
-            TermKind::Subquery(SubqueryKind::In(_), _, values) => self.put("(").terms(values).put(" IN (listquery()))"),
-            TermKind::Subquery(..) => self.put("scalarsubquery()"),
+            UnresolvedKind::Alias(inner, names) => self.expression(inner).put(" AS ").put(&names.join(", ")),
+            UnresolvedKind::Subquery(SubqueryKind::Exists, ..) => self.put("exists()"),
+            UnresolvedKind::Subquery(SubqueryKind::In(_), _, values) => {
+                self.put("(").expressions(values).put(" IN (listquery()))")
+            }
+            UnresolvedKind::Subquery(..) => self.put("scalarsubquery()"),
         }
     }
 
@@ -171,16 +180,16 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn row(&mut self, fields: &'a [Term]) -> &mut Self {
+    fn row(&mut self, fields: &'a [UnresolvedExpr]) -> &mut Self {
         for (index, field) in fields.iter().enumerate() {
             self.put(if index == 0 { "named_struct(" } else { ", " });
             match &field.kind {
-                TermKind::Name { parts, .. } | TermKind::Alias(_, parts) => {
+                UnresolvedKind::Name { parts, .. } | UnresolvedKind::Alias(_, parts) => {
                     self.put(parts.last().map_or("", String::as_str))
                 }
                 _ => self.put(&format!("col{}", index + 1)),
             };
-            self.put(", ").term(field);
+            self.put(", ").expression(field);
         }
         self.put(")")
     }
@@ -195,44 +204,46 @@ impl<'a> Printer<'a> {
             (_, [a, b]) if among(INFIX, name) => self.infix(a, name, b),
             ("==", [a, b]) => self.infix(a, "=", b),
             ("!=" | "<>", [a, b]) => self.put("(NOT ").infix(a, "=", b).put(")"),
-            ("+" | "-", [a]) => self.put("(").put(name).put(" ").term(a).put(")"),
-            ("positive", [a]) => self.put("(+ ").term(a).put(")"),
-            ("~", [a]) => self.put("~").term(a),
-            ("not" | "!", [a]) => self.put("(NOT ").term(a).put(")"),
+            ("+" | "-", [a]) => self.put("(").put(name).put(" ").expression(a).put(")"),
+            ("positive", [a]) => self.put("(+ ").expression(a).put(")"),
+            ("~", [a]) => self.put("~").expression(a),
+            ("not" | "!", [a]) => self.put("(NOT ").expression(a).put(")"),
             ("and" | "or", [first, rest @ ..]) => {
                 let operator = if name == "and" { " AND " } else { " OR " };
-                self.put(&"(".repeat(rest.len())).term(first);
-                rest.iter().fold(self, |printer, next| printer.put(operator).term(next).put(")"))
+                self.put(&"(".repeat(rest.len())).expression(first);
+                rest.iter().fold(self, |printer, next| printer.put(operator).expression(next).put(")"))
             }
-            ("isnull", [a]) => self.put("(").term(a).put(" IS NULL)"),
-            ("isnotnull", [a]) => self.put("(").term(a).put(" IS NOT NULL)"),
-            ("in", [a, list @ ..]) => self.put("(").term(a).put(" IN (").terms(list).put("))"),
-            ("like", [a, pattern]) => self.term(a).put(" LIKE ").term(pattern),
+            ("isnull", [a]) => self.put("(").expression(a).put(" IS NULL)"),
+            ("isnotnull", [a]) => self.put("(").expression(a).put(" IS NOT NULL)"),
+            ("in", [a, list @ ..]) => self.put("(").expression(a).put(" IN (").expressions(list).put("))"),
+            ("like", [a, pattern]) => self.expression(a).put(" LIKE ").expression(pattern),
             ("like", [a, pattern, escape]) => {
-                self.term(a).put(" LIKE ").term(pattern).put(" ESCAPE '").term(escape).put("'")
+                self.expression(a).put(" LIKE ").expression(pattern).put(" ESCAPE '").expression(escape).put("'")
             }
-            ("ilike", [_, _, _]) => self.put("ilike(").terms(&call.args[..2]).put(")"),
+            ("ilike", [_, _, _]) => self.put("ilike(").expressions(&call.args[..2]).put(")"),
             ("when", args) => self.case(args),
-            ("if", args) => self.put("(IF(").terms(args).put("))"),
+            ("if", args) => self.put("(IF(").expressions(args).put("))"),
             ("$extract", [base, key]) if *self.ty(key) == Type::String && !matches!(self.ty(base), Type::Map(..)) => {
-                self.term(base).put(".").term(key)
+                self.expression(base).put(".").expression(key)
             }
-            ("$extract", [base, key]) => self.term(base).put("[").term(key).put("]"),
+            ("$extract", [base, key]) => self.expression(base).put("[").expression(key).put("]"),
             ("$with_field", [base, _, value]) => {
-                self.put("update_fields(").term(base).put(", WithField(").term(value).put("))")
+                self.put("update_fields(").expression(base).put(", WithField(").expression(value).put("))")
             }
-            ("$drop_field", [base, _]) => self.put("update_fields(").term(base).put(", dropfield())"),
+            ("$drop_field", [base, _]) => self.put("update_fields(").expression(base).put(", dropfield())"),
             ("trim", [characters, a]) => self.trim("BOTH", characters, a),
             ("ltrim", [characters, a]) => self.trim("LEADING", characters, a),
             ("rtrim", [characters, a]) => self.trim("TRAILING", characters, a),
-            ("extract", [part, a]) => self.put("extract(").term(part).put(" FROM ").term(a).put(")"),
-            ("log", [a]) => self.put("LOG(E(), ").term(a).put(")"),
-            ("floor" | "ceil", [a]) => self.put(&name.to_uppercase()).put("(").term(a).put(")"),
-            ("count", [Term { kind: TermKind::Star { .. }, .. }]) if !call.distinct => self.put("count(1)"),
-            (_, [a]) if among(CASTS, name) => self.term(a),
-            (_, [a, ..]) if among(FIRST_ARGUMENT_ONLY, name) => self.opening(call).term(a).put(")"),
+            ("extract", [part, a]) => self.put("extract(").expression(part).put(" FROM ").expression(a).put(")"),
+            ("log", [a]) => self.put("LOG(E(), ").expression(a).put(")"),
+            ("floor" | "ceil", [a]) => self.put(&name.to_uppercase()).put("(").expression(a).put(")"),
+            ("count", [UnresolvedExpr { kind: UnresolvedKind::Star { .. }, .. }]) if !call.distinct => {
+                self.put("count(1)")
+            }
+            (_, [a]) if among(CASTS, name) => self.expression(a),
+            (_, [a, ..]) if among(FIRST_ARGUMENT_ONLY, name) => self.opening(call).expression(a).put(")"),
             (_, args) => {
-                self.opening(call).terms(args);
+                self.opening(call).expressions(args);
                 let defaults = lookup(name).map(|function| function.defaults(args.len())).unwrap_or_default();
                 for (index, default) in defaults.into_iter().enumerate() {
                     self.put(if args.len() + index == 0 { "" } else { ", " }).put(default);
@@ -251,20 +262,20 @@ impl<'a> Printer<'a> {
         self.put(if call.distinct { "(DISTINCT " } else { "(" })
     }
 
-    fn infix(&mut self, left: &'a Term, operator: &str, right: &'a Term) -> &mut Self {
-        self.put("(").term(left).put(" ").put(operator).put(" ").term(right).put(")")
+    fn infix(&mut self, left: &'a UnresolvedExpr, operator: &str, right: &'a UnresolvedExpr) -> &mut Self {
+        self.put("(").expression(left).put(" ").put(operator).put(" ").expression(right).put(")")
     }
 
-    fn trim(&mut self, side: &str, characters: &'a Term, text: &'a Term) -> &mut Self {
-        self.put("TRIM(").put(side).put(" ").term(characters).put(" FROM ").term(text).put(")")
+    fn trim(&mut self, side: &str, characters: &'a UnresolvedExpr, text: &'a UnresolvedExpr) -> &mut Self {
+        self.put("TRIM(").put(side).put(" ").expression(characters).put(" FROM ").expression(text).put(")")
     }
 
-    fn case(&mut self, args: &'a [Term]) -> &mut Self {
+    fn case(&mut self, args: &'a [UnresolvedExpr]) -> &mut Self {
         self.put("CASE");
         for branch in args.chunks(2) {
             match branch {
-                [condition, result] => self.put(" WHEN ").term(condition).put(" THEN ").term(result),
-                otherwise => self.put(" ELSE ").terms(otherwise),
+                [condition, result] => self.put(" WHEN ").expression(condition).put(" THEN ").expression(result),
+                otherwise => self.put(" ELSE ").expressions(otherwise),
             };
         }
         self.put(" END")
@@ -274,18 +285,19 @@ impl<'a> Printer<'a> {
         match (call.name.as_str(), call.within.as_slice()) {
             ("nth_value", _) if call.ignore_nulls => self.put(" ignore nulls"),
             (_, []) => self.put(""),
-            ("percentile_cont" | "percentile_disc" | "mode", [key]) => {
-                self.put(" WITHIN GROUP (ORDER BY ").term(&key.term).put(if key.descending { " DESC)" } else { ")" })
-            }
+            ("percentile_cont" | "percentile_disc" | "mode", [key]) => self
+                .put(" WITHIN GROUP (ORDER BY ")
+                .expression(&key.expression)
+                .put(if key.descending { " DESC)" } else { ")" }),
             (_, keys) => self.put(" WITHIN GROUP (").order(keys).put(")"),
         };
         if let Some(filter) = &call.filter {
-            self.put(" FILTER (WHERE ").term(filter).put(")");
+            self.put(" FILTER (WHERE ").expression(filter).put(")");
         }
         if let Some(window) = &call.over {
             self.put(" OVER (");
             if !window.partition.is_empty() {
-                self.put("PARTITION BY ").terms(&window.partition).put(" ");
+                self.put("PARTITION BY ").expressions(&window.partition).put(" ");
             }
             if !window.order.is_empty() {
                 self.order(&window.order).put(" ");
@@ -297,7 +309,7 @@ impl<'a> Printer<'a> {
 
     fn order(&mut self, keys: &'a [Order]) -> &mut Self {
         for (index, key) in keys.iter().enumerate() {
-            self.put(if index == 0 { "ORDER BY " } else { ", " }).term(&key.term);
+            self.put(if index == 0 { "ORDER BY " } else { ", " }).expression(&key.expression);
             self.put(if key.descending { " DESC" } else { " ASC" });
             self.put(if key.nulls_first { " NULLS FIRST" } else { " NULLS LAST" });
         }
@@ -326,8 +338,8 @@ impl<'a> Printer<'a> {
         match edge {
             Edge::Unbounded => self.put(unbounded),
             Edge::Current => self.put("CURRENT ROW"),
-            Edge::Preceding(offset) => self.term(offset).put(" PRECEDING"),
-            Edge::Following(offset) => self.term(offset).put(" FOLLOWING"),
+            Edge::Preceding(offset) => self.expression(offset).put(" PRECEDING"),
+            Edge::Following(offset) => self.expression(offset).put(" FOLLOWING"),
         }
     }
 }

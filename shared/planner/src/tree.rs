@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sluice_model::{CastMode, Expr, Field, Format, JoinKind, Origin, SubqueryKind, Type, Value};
 
 /// How deep an expression may nest. Chains of `AND` and of `OR` are flat and count once.
-pub const MAX_TERM_DEPTH: usize = 500;
+pub const MAX_EXPRESSION_DEPTH: usize = 500;
 /// How deep relations may nest, which is also the length of a chain of DataFrame calls.
 pub const MAX_QUERY_DEPTH: usize = 2_500;
 
@@ -29,13 +29,13 @@ pub enum RelKind {
     /// What a `SELECT` with no `FROM` reads.
     OneRow,
     /// Constant rows, with columns `col1`, `col2` and so on.
-    Values(Vec<Vec<Term>>),
+    Values(Vec<Vec<UnresolvedExpr>>),
     Local {
         columns: Vec<Field>,
         rows: Vec<Vec<Value>>,
     },
     /// `range`, or a generator in `FROM`.
-    TableFunction(Term),
+    TableFunction(UnresolvedExpr),
     /// Gives a new qualifier, new column names (all or none), or both.
     Alias {
         input: Query,
@@ -50,7 +50,7 @@ pub enum RelKind {
     Select(Box<Select>),
     Filter {
         input: Query,
-        condition: Term,
+        condition: UnresolvedExpr,
     },
     /// A lateral right side may read the columns of the left.
     Join {
@@ -73,8 +73,8 @@ pub enum RelKind {
     },
     Limit {
         input: Query,
-        limit: Option<Term>,
-        offset: Option<Term>,
+        limit: Option<UnresolvedExpr>,
+        offset: Option<UnresolvedExpr>,
     },
     /// With no columns, on all of them.
     Distinct {
@@ -83,7 +83,7 @@ pub enum RelKind {
     },
     LateralView {
         input: Query,
-        call: Term,
+        call: UnresolvedExpr,
         outer: bool,
         name: Option<String>,
         columns: Vec<String>,
@@ -93,17 +93,17 @@ pub enum RelKind {
     /// Replaces the columns of these names and appends the others.
     WithColumns {
         input: Query,
-        columns: Vec<(String, Term)>,
+        columns: Vec<(String, UnresolvedExpr)>,
     },
     /// A name that is absent is ignored.
     Rename {
         input: Query,
         names: Vec<(String, String)>,
     },
-    /// Each term is a [`TermKind::Name`]. One that is absent is ignored.
+    /// Each expression is a [`UnresolvedKind::Name`]. One that is absent is ignored.
     Drop {
         input: Query,
-        columns: Vec<Term>,
+        columns: Vec<UnresolvedExpr>,
     },
     /// `fillna`: one value for all the columns of a fitting type (among `columns`, if any), or one for each column.
     FillNulls {
@@ -159,10 +159,10 @@ impl Files {
 #[derive(Debug)]
 pub struct Select {
     pub input: Query,
-    pub items: Vec<Term>,
+    pub items: Vec<UnresolvedExpr>,
     pub group: Option<Grouping>,
-    pub having: Option<Term>,
-    pub qualify: Option<Term>,
+    pub having: Option<UnresolvedExpr>,
+    pub qualify: Option<UnresolvedExpr>,
     pub distinct: bool,
     pub order: Vec<Order>,
 }
@@ -171,18 +171,18 @@ pub struct Select {
 pub enum Grouping {
     /// `GROUP BY ALL`.
     All,
-    Keys(Vec<Term>),
+    Keys(Vec<UnresolvedExpr>),
     /// `ROLLUP`, `CUBE` and `GROUPING SETS`, expanded. `keys` gives the order of `grouping_id`'s bits, and may repeat.
     Sets {
-        keys: Vec<Term>,
-        sets: Vec<Vec<Term>>,
+        keys: Vec<UnresolvedExpr>,
+        sets: Vec<Vec<UnresolvedExpr>>,
     },
 }
 
 #[derive(Debug)]
 pub enum JoinOn {
     Always,
-    Condition(Term),
+    Condition(UnresolvedExpr),
     Using(Vec<String>),
     Natural,
 }
@@ -199,33 +199,33 @@ pub enum SetOperator {
 pub struct Pivot {
     pub input: Query,
     /// None groups by every column that the rest does not mention, as SQL does.
-    pub group: Option<Vec<Term>>,
+    pub group: Option<Vec<UnresolvedExpr>>,
     /// Several columns are one `struct` call, and so are their values.
-    pub column: Term,
-    pub values: Vec<(Term, Option<String>)>,
-    pub aggregates: Vec<Term>,
+    pub column: UnresolvedExpr,
+    pub values: Vec<(UnresolvedExpr, Option<String>)>,
+    pub aggregates: Vec<UnresolvedExpr>,
 }
 
 #[derive(Debug)]
 pub struct Unpivot {
     pub input: Query,
     /// None keeps every column that is not unpivoted.
-    pub ids: Option<Vec<Term>>,
+    pub ids: Option<Vec<UnresolvedExpr>>,
     /// For each row to make, one column for each of `value_names`, and a label. None takes every column but the ids.
-    pub groups: Option<Vec<(Vec<Term>, Option<String>)>>,
+    pub groups: Option<Vec<(Vec<UnresolvedExpr>, Option<String>)>>,
     pub label_name: String,
     pub value_names: Vec<String>,
     pub keep_nulls: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct Term {
-    pub kind: TermKind,
+pub struct UnresolvedExpr {
+    pub kind: UnresolvedKind,
     pub at: Option<Origin>,
 }
 
 #[derive(Clone, Debug)]
-pub enum TermKind {
+pub enum UnresolvedKind {
     /// Holds an [`ExprKind::Literal`](sluice_model::ExprKind::Literal).
     Literal(Expr),
     /// `DATE '…'` or `TIMESTAMP '…'`, whose value depends on the session's zone.
@@ -247,21 +247,21 @@ pub enum TermKind {
     /// Functions and operators alike, under their names in the function table. `CASE` is `when`, a row is `$row`,
     /// and `a[k]` and `(a).k` are `$extract`.
     Call(Box<Call>),
-    Cast(Box<Term>, Type, CastMode),
-    Lambda(Vec<String>, Box<Term>),
+    Cast(Box<UnresolvedExpr>, Type, CastMode),
+    Lambda(Vec<String>, Box<UnresolvedExpr>),
     /// Only a generator takes several names.
-    Alias(Box<Term>, Vec<String>),
+    Alias(Box<UnresolvedExpr>, Vec<String>),
     /// For `IN`, with the values to look for.
-    Subquery(SubqueryKind, Query, Vec<Term>),
+    Subquery(SubqueryKind, Query, Vec<UnresolvedExpr>),
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Call {
     /// In lower case.
     pub name: String,
-    pub args: Vec<Term>,
+    pub args: Vec<UnresolvedExpr>,
     pub distinct: bool,
-    pub filter: Option<Term>,
+    pub filter: Option<UnresolvedExpr>,
     pub ignore_nulls: bool,
     /// `WITHIN GROUP (ORDER BY …)`.
     pub within: Vec<Order>,
@@ -271,7 +271,7 @@ pub struct Call {
 
 #[derive(Clone, Debug, Default)]
 pub struct Window {
-    pub partition: Vec<Term>,
+    pub partition: Vec<UnresolvedExpr>,
     pub order: Vec<Order>,
     pub frame: Option<FrameSpec>,
 }
@@ -288,15 +288,15 @@ pub struct FrameSpec {
 pub enum Edge {
     Unbounded,
     Current,
-    Preceding(Term),
+    Preceding(UnresolvedExpr),
     /// The offset may be negative, which is how a DataFrame says "preceding".
-    Following(Term),
+    Following(UnresolvedExpr),
 }
 
-/// `ORDER BY ALL` is one key that holds a [`TermKind::Star`].
+/// `ORDER BY ALL` is one key that holds a [`UnresolvedKind::Star`].
 #[derive(Clone, Debug)]
 pub struct Order {
-    pub term: Term,
+    pub expression: UnresolvedExpr,
     pub descending: bool,
     pub nulls_first: bool,
 }
@@ -308,25 +308,25 @@ impl Rel {
 }
 
 impl Select {
-    pub fn new(input: Query, items: Vec<Term>) -> Self {
+    pub fn new(input: Query, items: Vec<UnresolvedExpr>) -> Self {
         Self { input, items, group: None, having: None, qualify: None, distinct: false, order: Vec::new() }
     }
 }
 
-impl Term {
-    pub fn new(kind: TermKind, at: Option<Origin>) -> Self {
+impl UnresolvedExpr {
+    pub fn new(kind: UnresolvedKind, at: Option<Origin>) -> Self {
         Self { kind, at }
     }
 
-    pub fn call(name: &str, args: Vec<Term>, at: Option<Origin>) -> Self {
-        Self::new(TermKind::Call(Box::new(Call { name: name.to_lowercase(), args, ..Call::default() })), at)
+    pub fn call(name: &str, args: Vec<UnresolvedExpr>, at: Option<Origin>) -> Self {
+        Self::new(UnresolvedKind::Call(Box::new(Call { name: name.to_lowercase(), args, ..Call::default() })), at)
     }
 
     pub fn text(text: &str) -> Self {
-        Self::new(TermKind::Literal(Expr::literal(text, Type::String)), None)
+        Self::new(UnresolvedKind::Literal(Expr::literal(text, Type::String)), None)
     }
 
     pub fn star() -> Self {
-        Self::new(TermKind::Star { qualifier: Vec::new(), except: Vec::new(), frame: None }, None)
+        Self::new(UnresolvedKind::Star { qualifier: Vec::new(), except: Vec::new(), frame: None }, None)
     }
 }

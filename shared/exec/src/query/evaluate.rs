@@ -24,13 +24,13 @@ pub struct Scope<'a> {
 }
 
 /// Random access to a batch's values.
-pub struct Table<'a> {
+pub struct BatchValues<'a> {
     batch: &'a Batch,
     types: &'a [Type],
     cells: Vec<OnceCell<Result<Cells>>>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> BatchValues<'a> {
     pub fn new(batch: &'a Batch, types: &'a [Type]) -> Self {
         Self { batch, types, cells: batch.columns.iter().map(|_| OnceCell::new()).collect() }
     }

@@ -20,12 +20,12 @@ pub enum Increment {
     /// Gives the rows to add to the view.
     Append(Arc<Plan>),
     /// Gives the whole view, from the state that the last run left.
-    Fold(Arc<Plan>),
+    Aggregate(Arc<Plan>),
 }
 
 impl Increment {
     pub fn plan(&self) -> &Arc<Plan> {
-        let (Self::Append(plan) | Self::Fold(plan)) = self;
+        let (Self::Append(plan) | Self::Aggregate(plan)) = self;
         plan
     }
 
@@ -35,11 +35,11 @@ impl Increment {
         let mut whole = BTreeMap::new();
         self.plan().visit(&mut |plan| {
             let Node::Expect(rules) = &plan.node else { return };
-            let mut folded = false;
+            let mut is_aggregated = false;
             plan.visit(&mut |below| {
-                folded |= below.streaming && matches!(below.node, Node::IncrementalAggregate { .. })
+                is_aggregated |= below.streaming && matches!(below.node, Node::IncrementalAggregate { .. })
             });
-            whole.extend(rules.iter().filter(|_| plan.streaming).map(|rule| (&rule.name, folded)));
+            whole.extend(rules.iter().filter(|_| plan.streaming).map(|rule| (&rule.name, is_aggregated)));
         });
         counted.retain(|name, _| whole.contains_key(name));
         totals.retain(|name, _| whole.get(name) != Some(&true));
@@ -48,10 +48,10 @@ impl Increment {
 }
 
 impl Flow {
-    /// The plan that computes the whole view, and leaves the state for a later [`Increment::Fold`].
+    /// The plan that computes the whole view, and leaves the state for a later [`Increment::Aggregate`].
     pub fn recomputation(&self) -> Arc<Plan> {
         match self.repeatable() {
-            Ok(()) => with_folds(&self.plan, (0..self.plan.types.len()).collect()),
+            Ok(()) => with_incremental_aggregates(&self.plan, (0..self.plan.types.len()).collect()),
             Err(_) => self.plan.clone(),
         }
     }
@@ -61,7 +61,7 @@ impl Flow {
         self.repeatable()?;
         added(&self.plan, grown)
             .map(Increment::Append)
-            .or_else(|reason| resumed(&self.recomputation(), grown, reason).map(Increment::Fold))
+            .or_else(|reason| resumed(&self.recomputation(), grown, reason).map(Increment::Aggregate))
     }
 
     fn repeatable(&self) -> Result<(), Reason> {
@@ -129,7 +129,7 @@ fn added(plan: &Plan, grown: &[TableName]) -> Result<Arc<Plan>, Reason> {
     Ok(over(plan, inputs))
 }
 
-/// Gives each fold only the rows that its input gains. Fails with `reason` if a grown table is read outside of them.
+/// Gives each incremental aggregate only the rows that its input gains. Fails with `reason` if a grown table is read outside of them.
 fn resumed(plan: &Plan, grown: &[TableName], reason: Reason) -> Result<Arc<Plan>, Reason> {
     check_subqueries(plan, grown)?;
     let inputs = match &plan.node {
@@ -146,17 +146,17 @@ fn can_grow(plan: &Plan) -> bool {
     plan.scans().into_iter().any(|input| matches!(input, Input::Table { name, .. } if only_adds(name)))
 }
 
-/// Makes a fold of each uppermost aggregate that can be one. `read` has every column that the nodes above may read.
-fn with_folds(plan: &Plan, read: Vec<usize>) -> Arc<Plan> {
+/// Makes each uppermost aggregate incremental, if it can be. `read` has every column that the nodes above may read.
+fn with_incremental_aggregates(plan: &Plan, read: Vec<usize>) -> Arc<Plan> {
     let mut below = match &plan.node {
         Node::Aggregate { keys, calls } if !plan.types.is_empty() && resumable(calls) && can_grow(&plan.inputs[0]) => {
-            let fold = Node::IncrementalAggregate { keys: keys.clone(), calls: calls.clone() };
-            return Plan::new(fold, plan.inputs.clone(), plan.types.clone());
+            let aggregate = Node::IncrementalAggregate { keys: keys.clone(), calls: calls.clone() };
+            return Plan::new(aggregate, plan.inputs.clone(), plan.types.clone());
         }
         Node::Distinct(keys, _)
             if !keys.is_empty() && read.iter().all(|at| keys.contains(at)) && can_grow(&plan.inputs[0]) =>
         {
-            return distinct_as_fold(plan, keys);
+            return distinct_as_aggregate(plan, keys);
         }
         Node::Aggregate { .. } => Vec::new(),
         Node::Distinct(keys, _) => [read, keys.clone()].concat(),
@@ -167,7 +167,7 @@ fn with_folds(plan: &Plan, read: Vec<usize>) -> Arc<Plan> {
     let (mut inputs, mut first) = (Vec::new(), 0);
     for input in &plan.inputs {
         let own = (0..input.types.len()).filter(|at| below.contains(&(first + at)));
-        inputs.push(with_folds(input, own.collect()));
+        inputs.push(with_incremental_aggregates(input, own.collect()));
         if matches!(plan.node, Node::Join { .. }) {
             first += input.types.len();
         }
@@ -176,13 +176,13 @@ fn with_folds(plan: &Plan, read: Vec<usize>) -> Arc<Plan> {
 }
 
 /// The keys stay in their places. The other columns, which nothing reads, are null.
-fn distinct_as_fold(plan: &Plan, keys: &[usize]) -> Arc<Plan> {
+fn distinct_as_aggregate(plan: &Plan, keys: &[usize]) -> Arc<Plan> {
     let exprs = keys.iter().map(|at| Expr::column(*at, plan.types[*at].clone())).collect();
     let types: Vec<_> = keys.iter().map(|at| plan.types[*at].clone()).collect();
-    let fold =
+    let aggregate =
         Plan::new(Node::IncrementalAggregate { keys: exprs, calls: Vec::new() }, plan.inputs.clone(), types.clone());
     let nulls = plan.types.iter().map(|ty| Step::Project(Expr::null(ty.clone()))).collect();
-    let padded = Plan::new(Node::Steps(nulls), vec![fold], [types, plan.types.clone()].concat());
+    let padded = Plan::new(Node::Steps(nulls), vec![aggregate], [types, plan.types.clone()].concat());
     let places = (0..plan.types.len()).map(|at| keys.iter().position(|key| *key == at).unwrap_or(keys.len() + at));
     Plan::new(Node::Project(places.collect()), vec![padded], plan.types.clone())
 }

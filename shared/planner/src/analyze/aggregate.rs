@@ -8,7 +8,7 @@ use super::calls::{is_aggregate, refuse_windows};
 use super::expressions::{Context, by_ordinal};
 use super::relation::{Relation, place};
 use super::{Analyzer, select::Item};
-use crate::tree::{Call, Grouping, Term, TermKind};
+use crate::tree::{Call, Grouping, UnresolvedExpr, UnresolvedKind};
 
 /// The columns that say which grouping set a row is counted in.
 pub struct Sets {
@@ -56,10 +56,10 @@ impl Analyzer<'_> {
         relation: &mut Relation,
         context: &mut Context,
     ) -> Result<Keys> {
-        let mut bind = |terms: &[Term]| -> Result<Vec<Expr>> {
+        let mut bind = |expressions: &[UnresolvedExpr]| -> Result<Vec<Expr>> {
             let mut keys = Vec::new();
-            for term in terms {
-                for key in self.key(term, items, context).map_err(|error| error.at(term.at.as_ref()))? {
+            for expression in expressions {
+                for key in self.key(expression, items, context).map_err(|error| error.at(expression.at.as_ref()))? {
                     place(&mut keys, key);
                 }
             }
@@ -67,7 +67,7 @@ impl Analyzer<'_> {
         };
         let (keys, sets) = match group {
             Grouping::All => return Ok(Keys::default()),
-            Grouping::Keys(terms) => return bind(terms).map(Keys::new),
+            Grouping::Keys(expressions) => return bind(expressions).map(Keys::new),
             Grouping::Sets { keys, sets } => {
                 (bind(keys)?, sets.iter().map(|set| bind(set)).collect::<Result<Vec<_>>>()?)
             }
@@ -92,16 +92,16 @@ impl Analyzer<'_> {
         Ok(Keys { written: [keys, marks.clone()].concat(), grouped: [grouped, marks].concat() })
     }
 
-    pub(super) fn key(&mut self, term: &Term, items: &[Item], context: &Context) -> Result<Vec<Expr>> {
-        if let Some(columns) = self.expand(term, context)? {
+    pub(super) fn key(&mut self, expression: &UnresolvedExpr, items: &[Item], context: &Context) -> Result<Vec<Expr>> {
+        if let Some(columns) = self.expand(expression, context)? {
             return Ok(columns.into_iter().map(|(_, expr)| expr).collect());
         }
-        let (key, condition) = match &term.kind {
-            TermKind::Ordinal(number) => {
+        let (key, condition) = match &expression.kind {
+            UnresolvedKind::Ordinal(number) => {
                 let item = by_ordinal(items, *number, "GROUP_BY_POS_OUT_OF_RANGE")?;
                 (self.listed(item, items, context)?, "GROUP_BY_POS_AGGREGATE")
             }
-            _ => (self.with_aliases(term, items, context)?, "GROUP_BY_AGGREGATE"),
+            _ => (self.with_aliases(expression, items, context)?, "GROUP_BY_AGGREGATE"),
         };
         if key.any(&is_aggregate) {
             return Err(Error::new(condition, "a query cannot be grouped by an aggregate"));
@@ -114,20 +114,21 @@ impl Analyzer<'_> {
         let before = items.iter().position(|other| std::ptr::eq(other, item)).unwrap_or_default();
         match item {
             Item::Column(_, expr) => Ok(expr.clone()),
-            Item::Term(term) => self.with_aliases(term, &items[..before], context),
+            Item::UnresolvedExpr(expression) => self.with_aliases(expression, &items[..before], context),
         }
     }
 
-    fn with_aliases(&mut self, term: &Term, items: &[Item], context: &Context) -> Result<Expr> {
+    fn with_aliases(&mut self, expression: &UnresolvedExpr, items: &[Item], context: &Context) -> Result<Expr> {
         let mut context = context.clone();
-        for name in mentioned(term).into_iter().filter(|name| context.scope.named(name).is_empty()).collect::<Vec<_>>()
+        for name in
+            mentioned(expression).into_iter().filter(|name| context.scope.named(name).is_empty()).collect::<Vec<_>>()
         {
             if let Some(item) = items.iter().find(|item| item.alias().is_some_and(|alias| same_name(alias, name))) {
                 let expr = self.listed(item, items, &context)?;
                 context.add_alias(name, &expr);
             }
         }
-        self.term(term, &context)
+        self.expression(expression, &context)
     }
 
     pub(super) fn grouping(&mut self, call: &Call, context: &Context) -> Result<Expr> {
@@ -150,12 +151,12 @@ impl Analyzer<'_> {
     }
 }
 
-/// The first part of each name in a term.
-fn mentioned(term: &Term) -> Vec<&str> {
-    match &term.kind {
-        TermKind::Name { parts, .. } => parts.iter().take(1).map(String::as_str).collect(),
-        TermKind::Call(call) => call.args.iter().flat_map(mentioned).collect(),
-        TermKind::Cast(input, ..) | TermKind::Alias(input, _) => mentioned(input),
+/// The first part of each name in an expression.
+fn mentioned(expression: &UnresolvedExpr) -> Vec<&str> {
+    match &expression.kind {
+        UnresolvedKind::Name { parts, .. } => parts.iter().take(1).map(String::as_str).collect(),
+        UnresolvedKind::Call(call) => call.args.iter().flat_map(mentioned).collect(),
+        UnresolvedKind::Cast(input, ..) | UnresolvedKind::Alias(input, _) => mentioned(input),
         _ => Vec::new(),
     }
 }

@@ -7,7 +7,7 @@ use super::Analyzer;
 use super::expressions::{Context, Prefer, turn_unknowns};
 use super::relation::Relation;
 use super::scope::Attr;
-use crate::tree::{Call, Term, TermKind};
+use crate::tree::{Call, UnresolvedExpr, UnresolvedKind};
 
 const MAX_EXPRESSION_NODES: usize = 200_000;
 
@@ -32,29 +32,33 @@ impl Generator {
     }
 }
 
-fn call_of(term: &Term) -> Option<&Call> {
-    match &term.kind {
-        TermKind::Call(call) => Some(call),
-        TermKind::Alias(input, _) => call_of(input),
+fn call_of(expression: &UnresolvedExpr) -> Option<&Call> {
+    match &expression.kind {
+        UnresolvedKind::Call(call) => Some(call),
+        UnresolvedKind::Alias(input, _) => call_of(input),
         _ => None,
     }
 }
 
-pub fn is_generator(term: &Term) -> bool {
-    call_of(term).and_then(|call| lookup(&call.name)).is_some_and(Function::is_generator)
+pub fn is_generator(expression: &UnresolvedExpr) -> bool {
+    call_of(expression).and_then(|call| lookup(&call.name)).is_some_and(Function::is_generator)
 }
 
-/// Whether a term makes its query an aggregation.
-pub fn has_aggregate(term: &Term) -> bool {
-    match &term.kind {
-        TermKind::Call(call) => {
-            let keys =
-                call.over.iter().flat_map(|over| over.partition.iter().chain(over.order.iter().map(|key| &key.term)));
+/// Whether an expression makes its query an aggregation.
+pub fn has_aggregate(expression: &UnresolvedExpr) -> bool {
+    match &expression.kind {
+        UnresolvedKind::Call(call) => {
+            let keys = call
+                .over
+                .iter()
+                .flat_map(|over| over.partition.iter().chain(over.order.iter().map(|key| &key.expression)));
             (call.over.is_none() && lookup(&call.name).is_some_and(Function::aggregates))
                 || call.args.iter().chain(keys).any(has_aggregate)
         }
-        TermKind::Cast(input, ..) | TermKind::Alias(input, _) | TermKind::Lambda(_, input) => has_aggregate(input),
-        TermKind::Subquery(_, _, values) => values.iter().any(has_aggregate),
+        UnresolvedKind::Cast(input, ..) | UnresolvedKind::Alias(input, _) | UnresolvedKind::Lambda(_, input) => {
+            has_aggregate(input)
+        }
+        UnresolvedKind::Subquery(_, _, values) => values.iter().any(has_aggregate),
         _ => false,
     }
 }
@@ -113,11 +117,11 @@ fn unknown_function(name: &str) -> Error {
 }
 
 /// The name that an argument of `struct` or `arrays_zip` gives its field.
-fn field_name(term: &Term) -> Option<String> {
-    match &term.kind {
-        TermKind::Name { parts, .. } | TermKind::Alias(_, parts) => parts.last().cloned(),
-        TermKind::Call(call) if call.name == "$extract" => match &call.args.last()?.kind {
-            TermKind::Literal(key) if key.ty == Type::String => key.as_literal().map(|key| key.str().to_owned()),
+fn field_name(expression: &UnresolvedExpr) -> Option<String> {
+    match &expression.kind {
+        UnresolvedKind::Name { parts, .. } | UnresolvedKind::Alias(_, parts) => parts.last().cloned(),
+        UnresolvedKind::Call(call) if call.name == "$extract" => match &call.args.last()?.kind {
+            UnresolvedKind::Literal(key) if key.ty == Type::String => key.as_literal().map(|key| key.str().to_owned()),
             _ => None,
         },
         _ => None,
@@ -189,7 +193,7 @@ impl Analyzer<'_> {
     fn arguments(&mut self, call: &Call, entry: &Function, context: &Context) -> Result<Vec<(Option<String>, Expr)>> {
         if call.name == "count"
             && !call.distinct
-            && matches!(call.args.as_slice(), [Term { kind: TermKind::Star { .. }, .. }])
+            && matches!(call.args.as_slice(), [UnresolvedExpr { kind: UnresolvedKind::Star { .. }, .. }])
         {
             return Ok(vec![(None, Expr::literal(1, Type::Int))]);
         }
@@ -197,17 +201,23 @@ impl Analyzer<'_> {
         for arg in &call.args {
             if let Some(columns) = self.expand(arg, context)? {
                 args.extend(columns.into_iter().map(|(attr, expr)| (Some(attr.name.to_string()), expr)));
-            } else if let TermKind::Lambda(parameters, body) = &arg.kind {
+            } else if let UnresolvedKind::Lambda(parameters, body) = &arg.kind {
                 let earlier: Vec<_> = args.iter().map(|(_, expr)| expr.clone()).collect();
                 args.push((None, self.lambda(parameters, body, entry.lambda_types(&earlier), context)?));
             } else {
-                args.push((field_name(arg), self.term(arg, context)?));
+                args.push((field_name(arg), self.expression(arg, context)?));
             }
         }
         Ok(args)
     }
 
-    fn lambda(&mut self, names: &[String], body: &Term, types: Option<Vec<Type>>, context: &Context) -> Result<Expr> {
+    fn lambda(
+        &mut self,
+        names: &[String],
+        body: &UnresolvedExpr,
+        types: Option<Vec<Type>>,
+        context: &Context,
+    ) -> Result<Expr> {
         let types = types.filter(|types| names.len() <= types.len()).ok_or_else(|| {
             Error::new(
                 "INVALID_LAMBDA_FUNCTION_CALL",
@@ -216,7 +226,7 @@ impl Analyzer<'_> {
         })?;
         let mut inside = context.clone();
         inside.variables.extend(names.iter().cloned().zip(types));
-        let body = self.term(body, &inside)?;
+        let body = self.expression(body, &inside)?;
         let ty = body.ty.clone();
         Ok(Expr::new(ExprKind::Lambda(context.variables.len(), names.len(), Box::new(body)), ty))
     }
@@ -258,8 +268,11 @@ impl Analyzer<'_> {
     fn finish_aggregate(&mut self, expr: Expr, call: &Call, entry: &Function, context: &Context) -> Result<Expr> {
         let ExprKind::Aggregate(mut aggregate) = expr.kind else { return Ok(expr) };
         aggregate.distinct = call.distinct;
-        aggregate.filter =
-            call.filter.as_ref().map(|term| super::relation::boolean(self.scalar(term, context)?)).transpose()?;
+        aggregate.filter = call
+            .filter
+            .as_ref()
+            .map(|expression| super::relation::boolean(self.scalar(expression, context)?))
+            .transpose()?;
         if let Some(over) = &call.over {
             return self.window(*aggregate, over, entry, context);
         }
@@ -290,18 +303,24 @@ impl Analyzer<'_> {
         )
     }
 
-    /// `names` replaces the generator's own column names, as an alias on the term does.
-    pub(super) fn generator(&mut self, term: &Term, context: &Context, names: &[String]) -> Result<Generator> {
-        let at = |error: Error| error.at(term.at.as_ref());
-        let call = call_of(term).ok_or_else(|| Error::new("UNSUPPORTED_GENERATOR", "a generator is needed here"))?;
-        if !is_generator(term) {
+    /// `names` replaces the generator's own column names, as an alias on the expression does.
+    pub(super) fn generator(
+        &mut self,
+        expression: &UnresolvedExpr,
+        context: &Context,
+        names: &[String],
+    ) -> Result<Generator> {
+        let at = |error: Error| error.at(expression.at.as_ref());
+        let call =
+            call_of(expression).ok_or_else(|| Error::new("UNSUPPORTED_GENERATOR", "a generator is needed here"))?;
+        if !is_generator(expression) {
             let message = format!("`{}` is not a function that makes rows", call.name);
             return Err(at(Error::new("UNRESOLVABLE_TABLE_VALUED_FUNCTION", message)));
         }
         let rows = self.function(call, context).map_err(at)?;
         let fields: Vec<Field> = rows.ty.element().children();
-        let names = match &term.kind {
-            TermKind::Alias(_, names) => names.clone(),
+        let names = match &expression.kind {
+            UnresolvedKind::Alias(_, names) => names.clone(),
             _ if names.is_empty() => fields.iter().map(|field| field.name.clone()).collect(),
             _ => names.to_vec(),
         };

@@ -47,11 +47,11 @@ impl Analyzer<'_> {
             conditions.push(self.call("=", pair.map(Attr::expr))?);
             pairs.push(pair);
         }
-        if let JoinOn::Condition(term) = on {
+        if let JoinOn::Condition(expression) = on {
             let direct = ids.into_iter().zip(&sides).filter_map(|(id, scope)| Some((id?, scope.clone())));
             let context = Context { scope: Scope::new(attrs.clone()), sides: direct.collect(), ..Context::default() };
             let renamed = |error: Error| Error::new("JOIN_CONDITION_IS_NOT_BOOLEAN_TYPE", error.message());
-            conditions.push(boolean(self.scalar(term, &context)?).map_err(renamed)?);
+            conditions.push(boolean(self.scalar(expression, &context)?).map_err(renamed)?);
         }
         let condition = left.folded(Expr::all(conditions));
         let mut joined = Relation::new(join_plan(left.plan(), right.plan(), kind, condition), self.zone);
@@ -90,8 +90,8 @@ impl Analyzer<'_> {
         let mut left = self.query(left)?;
         let (right, args) = self.enclosed(&left.scope, |analyzer| {
             let mut right = analyzer.query(right)?;
-            if let JoinOn::Condition(term) = on {
-                let condition = analyzer.scalar(term, &Context::of(&right))?;
+            if let JoinOn::Condition(expression) = on {
+                let condition = analyzer.scalar(expression, &Context::of(&right))?;
                 right.keep(condition)?;
             }
             Ok(right)

@@ -9,7 +9,7 @@ use sluice_model::{Error, Expr, ExprKind, Result, SortKey, Subquery, SubqueryKin
 use super::relation::{Relation, has_map, place};
 use super::scope::{Attr, Scope, Visibility, ambiguous};
 use super::{Analyzer, Outer, aggregate::Sets, calls};
-use crate::tree::{Order, Query, Term, TermKind};
+use crate::tree::{Order, Query, UnresolvedExpr, UnresolvedKind};
 
 /// Functions that may be called with no brackets.
 const BARE_FUNCTIONS: [&str; 4] = ["current_date", "current_timestamp", "localtimestamp", "current_schema"];
@@ -73,45 +73,45 @@ impl Context {
 
 impl Analyzer<'_> {
     /// May hold aggregates and window functions.
-    pub(super) fn term(&mut self, term: &Term, context: &Context) -> Result<Expr> {
-        let expr = self.bind(term, context).map_err(|error| error.at(term.at.as_ref()))?;
-        self.types.insert(term, expr.ty.clone());
+    pub(super) fn expression(&mut self, expression: &UnresolvedExpr, context: &Context) -> Result<Expr> {
+        let expr = self.bind(expression, context).map_err(|error| error.at(expression.at.as_ref()))?;
+        self.types.insert(expression, expr.ty.clone());
         Ok(expr)
     }
 
     /// The name of a select item that has just been bound.
-    pub(super) fn column_name(&self, term: &Term, context: &Context) -> String {
-        crate::naming::column_name(term, &self.types, &context.scope)
+    pub(super) fn column_name(&self, expression: &UnresolvedExpr, context: &Context) -> String {
+        crate::naming::column_name(expression, &self.types, &context.scope)
     }
 
     /// An expression of one row.
-    pub(super) fn scalar(&mut self, term: &Term, context: &Context) -> Result<Expr> {
-        let expr = self.term(term, context)?;
+    pub(super) fn scalar(&mut self, expression: &UnresolvedExpr, context: &Context) -> Result<Expr> {
+        let expr = self.expression(expression, context)?;
         calls::refuse_aggregates(&expr)
             .and_then(|()| calls::refuse_windows(&expr))
-            .map_err(|e| e.at(term.at.as_ref()))?;
+            .map_err(|e| e.at(expression.at.as_ref()))?;
         Ok(expr)
     }
 
-    pub(super) fn scalars(&mut self, terms: &[Term], context: &Context) -> Result<Vec<Expr>> {
-        terms.iter().map(|term| self.scalar(term, context)).collect()
+    pub(super) fn scalars(&mut self, expressions: &[UnresolvedExpr], context: &Context) -> Result<Vec<Expr>> {
+        expressions.iter().map(|expression| self.scalar(expression, context)).collect()
     }
 
-    fn bind(&mut self, term: &Term, context: &Context) -> Result<Expr> {
-        match &term.kind {
-            TermKind::Literal(expr) => Ok(expr.clone()),
-            TermKind::Typed(ty, text) => self.typed_literal(ty, text),
-            TermKind::Name { parts, frame: None } => self.name(parts, context),
-            TermKind::Name { parts, frame: Some(frame) } => self.frame_column(parts, *frame, context),
-            TermKind::Ordinal(number) => Ok(Expr::literal(*number, Type::Int)),
-            TermKind::Call(call) => calls::refuse_generator(self.function(call, context)?),
-            TermKind::Cast(input, ty, mode) => cast_expr(self.term(input, context)?, ty, *mode),
-            TermKind::Alias(input, _) => self.term(input, context),
-            TermKind::Subquery(kind, query, values) => self.subquery(*kind, query, values, context),
-            TermKind::Star { .. } | TermKind::Matching(_) => {
+    fn bind(&mut self, expression: &UnresolvedExpr, context: &Context) -> Result<Expr> {
+        match &expression.kind {
+            UnresolvedKind::Literal(expr) => Ok(expr.clone()),
+            UnresolvedKind::Typed(ty, text) => self.typed_literal(ty, text),
+            UnresolvedKind::Name { parts, frame: None } => self.name(parts, context),
+            UnresolvedKind::Name { parts, frame: Some(frame) } => self.frame_column(parts, *frame, context),
+            UnresolvedKind::Ordinal(number) => Ok(Expr::literal(*number, Type::Int)),
+            UnresolvedKind::Call(call) => calls::refuse_generator(self.function(call, context)?),
+            UnresolvedKind::Cast(input, ty, mode) => cast_expr(self.expression(input, context)?, ty, *mode),
+            UnresolvedKind::Alias(input, _) => self.expression(input, context),
+            UnresolvedKind::Subquery(kind, query, values) => self.subquery(*kind, query, values, context),
+            UnresolvedKind::Star { .. } | UnresolvedKind::Matching(_) => {
                 Err(Error::new("INVALID_USAGE_OF_STAR_OR_REGEX", "`*` cannot stand here"))
             }
-            TermKind::Lambda(..) => Err(Error::new("INVALID_LAMBDA_FUNCTION_CALL", "a lambda cannot stand here")),
+            UnresolvedKind::Lambda(..) => Err(Error::new("INVALID_LAMBDA_FUNCTION_CALL", "a lambda cannot stand here")),
         }
     }
 
@@ -163,7 +163,7 @@ impl Analyzer<'_> {
         let bare =
             BARE_FUNCTIONS.iter().chain(&["grouping__id"]).find(|name| same_name(name, first) && fields.is_empty());
         match bare {
-            Some(name) => self.term(&Term::call(&name.replace("__", "_"), Vec::new(), None), context),
+            Some(name) => self.expression(&UnresolvedExpr::call(&name.replace("__", "_"), Vec::new(), None), context),
             None => Err(context.scope.unresolved(parts)),
         }
     }
@@ -223,12 +223,16 @@ impl Analyzer<'_> {
         Err(Error::new("CANNOT_RESOLVE_DATAFRAME_COLUMN", message))
     }
 
-    /// The columns or fields that `*`, `t.*` or a pattern stands for. None for any other term.
-    pub(super) fn expand(&mut self, term: &Term, context: &Context) -> Result<Option<Vec<(Attr, Expr)>>> {
+    /// The columns or fields that `*`, `t.*` or a pattern stands for. None for any other expression.
+    pub(super) fn expand(
+        &mut self,
+        expression: &UnresolvedExpr,
+        context: &Context,
+    ) -> Result<Option<Vec<(Attr, Expr)>>> {
         let own = |attr: &Attr| (attr.clone(), attr.expr());
-        let (qualifier, except, frame) = match &term.kind {
-            TermKind::Star { qualifier, except, frame } => (qualifier, except, frame),
-            TermKind::Matching(pattern) => {
+        let (qualifier, except, frame) = match &expression.kind {
+            UnresolvedKind::Star { qualifier, except, frame } => (qualifier, except, frame),
+            UnresolvedKind::Matching(pattern) => {
                 let mut found = Vec::new();
                 for attr in context.scope.shown() {
                     let texts =
@@ -257,8 +261,8 @@ impl Analyzer<'_> {
         if found.is_empty() && !qualifier.is_empty() {
             let unknown =
                 || Error::new("CANNOT_RESOLVE_STAR_EXPAND", format!("`{}` is no table or struct", qualifier.join(".")));
-            let record = self.name(qualifier, context).map_err(|_| unknown().at(term.at.as_ref()))?;
-            let Type::Struct(fields) = &record.ty else { return Err(unknown().at(term.at.as_ref())) };
+            let record = self.name(qualifier, context).map_err(|_| unknown().at(expression.at.as_ref()))?;
+            let Type::Struct(fields) = &record.ty else { return Err(unknown().at(expression.at.as_ref())) };
             for (at, field) in fields.iter().enumerate() {
                 let value = self.call("$field", [record.clone(), Expr::literal(at, Type::Int)])?;
                 found.push((Attr::new(&field.name, usize::MAX - at, field.ty.clone()), value));
@@ -266,7 +270,8 @@ impl Analyzer<'_> {
         }
         let listed = Scope::new(found.iter().map(|(attr, _)| attr.clone()));
         for parts in except {
-            let (attr, fields) = listed.find(parts)?.ok_or_else(|| listed.unresolved(parts).at(term.at.as_ref()))?;
+            let (attr, fields) =
+                listed.find(parts)?.ok_or_else(|| listed.unresolved(parts).at(expression.at.as_ref()))?;
             let twice = || Error::new("EXCEPT_OVERLAPPING_COLUMNS", format!("`{}` is left out twice", parts.join(".")));
             let at = found.iter().position(|(listed, _)| listed.is(attr)).ok_or_else(twice)?;
             if fields.is_empty() {
@@ -292,7 +297,13 @@ impl Analyzer<'_> {
         Ok((result?, args))
     }
 
-    fn subquery(&mut self, mut kind: SubqueryKind, query: &Query, values: &[Term], context: &Context) -> Result<Expr> {
+    fn subquery(
+        &mut self,
+        mut kind: SubqueryKind,
+        query: &Query,
+        values: &[UnresolvedExpr],
+        context: &Context,
+    ) -> Result<Expr> {
         let (relation, mut args) = self.enclosed(&context.scope, |analyzer| analyzer.query(query))?;
         let mut outputs: Vec<_> = relation.scope.shown().map(Attr::expr).collect();
         let ty = match (kind, outputs.as_slice()) {
@@ -314,7 +325,7 @@ impl Analyzer<'_> {
                     return Err(Error::new("DATATYPE_MISMATCH.IN_SUBQUERY_LENGTH_MISMATCH", message));
                 }
                 for (value, output) in values.iter().zip(&mut outputs) {
-                    let pair = [self.term(value, context)?, output.clone()];
+                    let pair = [self.expression(value, context)?, output.clone()];
                     let equal = self.call("=", pair.clone())?;
                     let common = equal.children().first().map_or(Type::Null, |operand| operand.ty.clone());
                     let [value, cast] = pair.map(|expr| coerce(expr, &common));
@@ -337,16 +348,18 @@ impl Analyzer<'_> {
     /// `outputs` are what ordinals and `ALL` mean.
     pub(super) fn order(&mut self, order: &[Order], outputs: &[Expr], context: &Context) -> Result<Vec<SortKey>> {
         let mut keys = Vec::new();
-        for Order { term, descending, nulls_first } in order {
-            let exprs = match &term.kind {
-                TermKind::Star { .. } => outputs.to_vec(),
-                TermKind::Ordinal(number) => vec![by_ordinal(outputs, *number, "ORDER_BY_POS_OUT_OF_RANGE")?.clone()],
-                _ => vec![self.term(term, context)?],
+        for Order { expression, descending, nulls_first } in order {
+            let exprs = match &expression.kind {
+                UnresolvedKind::Star { .. } => outputs.to_vec(),
+                UnresolvedKind::Ordinal(number) => {
+                    vec![by_ordinal(outputs, *number, "ORDER_BY_POS_OUT_OF_RANGE")?.clone()]
+                }
+                _ => vec![self.expression(expression, context)?],
             };
             for expr in exprs {
                 if has_map(&expr.ty) {
                     let error = Error::new("DATATYPE_MISMATCH.INVALID_ORDERING_TYPE", "maps have no order");
-                    return Err(error.at(term.at.as_ref()));
+                    return Err(error.at(expression.at.as_ref()));
                 }
                 keys.push(SortKey { expr, descending: *descending, nulls_first: *nulls_first });
             }

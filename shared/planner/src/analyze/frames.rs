@@ -12,7 +12,7 @@ use super::expressions::Context;
 use super::relation::Relation;
 use super::scope::Attr;
 use super::select::Item;
-use crate::tree::{Query, Select, Term, TermKind};
+use crate::tree::{Query, Select, UnresolvedExpr, UnresolvedKind};
 
 /// Whether `fillna` and `replace` apply a value of one type to a column of another.
 fn same_family(column: &Type, value: &Type) -> bool {
@@ -47,22 +47,25 @@ fn replace_columns(mut relation: Relation, changes: Vec<(Attr, Expr)>) -> Relati
 }
 
 impl Analyzer<'_> {
-    pub(super) fn with_columns(&mut self, input: &Query, columns: &[(String, Term)]) -> Result<Relation> {
+    pub(super) fn with_columns(&mut self, input: &Query, columns: &[(String, UnresolvedExpr)]) -> Result<Relation> {
         let relation = self.query(input)?;
-        let alias = |(name, term): &(String, Term)| {
-            Term::new(TermKind::Alias(Box::new(term.clone()), vec![name.clone()]), term.at.clone())
+        let alias = |(name, expression): &(String, UnresolvedExpr)| {
+            UnresolvedExpr::new(
+                UnresolvedKind::Alias(Box::new(expression.clone()), vec![name.clone()]),
+                expression.at.clone(),
+            )
         };
-        let terms: Vec<_> = columns.iter().map(alias).collect();
+        let expressions: Vec<_> = columns.iter().map(alias).collect();
         let (before, mut changes) = (relation.scope.projected(), Vec::new());
-        for ((name, _), term) in columns.iter().zip(&terms) {
+        for ((name, _), expression) in columns.iter().zip(&expressions) {
             let replaced: Vec<_> = before.places(name).into_iter().filter(|(_, attr)| attr.is_shown()).collect();
-            changes.extend(replaced.is_empty().then_some((None, term)));
-            changes.extend(replaced.into_iter().map(|(at, _)| (Some(at), term)));
+            changes.extend(replaced.is_empty().then_some((None, expression)));
+            changes.extend(replaced.into_iter().map(|(at, _)| (Some(at), expression)));
         }
         changes.sort_by_key(|(place, _)| place.unwrap_or(usize::MAX));
-        let mut items: Vec<_> = changes.iter().map(|(_, term)| Item::Term(term)).collect();
+        let mut items: Vec<_> = changes.iter().map(|(_, expression)| Item::UnresolvedExpr(expression)).collect();
         // Only an aggregate has a say about the other columns. To leave them out keeps a long chain of calls linear.
-        let grouped = terms.iter().any(has_aggregate);
+        let grouped = expressions.iter().any(has_aggregate);
         if grouped {
             let is_kept = |attr: &&Attr| !columns.iter().any(|(name, _)| same_name(name, &attr.name));
             items.extend(before.shown().filter(is_kept).map(|attr| Item::Column(attr.clone(), attr.expr())));
@@ -86,17 +89,17 @@ impl Analyzer<'_> {
         Ok(relation)
     }
 
-    pub(super) fn drop_columns(&mut self, input: &Query, columns: &[Term]) -> Result<Relation> {
+    pub(super) fn drop_columns(&mut self, input: &Query, columns: &[UnresolvedExpr]) -> Result<Relation> {
         let mut relation = self.query(input)?;
         let (mut attrs, scope) = (relation.shown(), &relation.scope);
-        for term in columns {
-            match &term.kind {
-                TermKind::Name { parts, frame: Some(frame) } => {
+        for expression in columns {
+            match &expression.kind {
+                UnresolvedKind::Name { parts, frame: Some(frame) } => {
                     if let Some((found, [])) = self.frame_attr(parts, *frame, scope, &Context::default())? {
                         attrs.retain(|attr| !attr.is(&found));
                     }
                 }
-                TermKind::Name { parts, frame: None } => {
+                UnresolvedKind::Name { parts, frame: None } => {
                     let Some((name, qualifier)) = parts.split_last() else { continue };
                     attrs.retain(|attr| !(same_name(&attr.name, name) && attr.is_qualified_by(qualifier)));
                 }
@@ -132,8 +135,8 @@ impl Analyzer<'_> {
         let mut relation = self.query(input)?;
         let (context, mut values) = (Context::of(&relation), Vec::new());
         for name in columns {
-            let name = TermKind::Name { parts: crate::sql::name_parts(name)?, frame: None };
-            values.push(self.scalar(&Term::new(name, None), &context)?);
+            let name = UnresolvedKind::Name { parts: crate::sql::name_parts(name)?, frame: None };
+            values.push(self.scalar(&UnresolvedExpr::new(name, None), &context)?);
         }
         if columns.is_empty() {
             values.extend(relation.scope.shown().map(Attr::expr));

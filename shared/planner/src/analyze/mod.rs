@@ -22,7 +22,7 @@ use self::expressions::Context;
 pub use self::relation::{Relation, boolean, has_map};
 use self::scope::Attr;
 pub(crate) use self::scope::Scope;
-use crate::tree::{Files, Order, Query, Rel, RelKind, Term, TermKind};
+use crate::tree::{Files, Order, Query, Rel, RelKind, UnresolvedExpr, UnresolvedKind};
 
 /// How many relations one query may hold, a shared one counted once for each use.
 const MAX_RELATIONS: usize = 50_000;
@@ -61,8 +61,8 @@ pub struct Analyzer<'a> {
     /// The columns of each DataFrame, once for each of its uses.
     frames: HashMap<u64, Vec<Rc<Scope>>>,
     relations: usize,
-    /// The type that each term had when it was last bound, which some automatic names depend on.
-    types: HashMap<*const Term, Type>,
+    /// The type that each expression had when it was last bound, which some automatic names depend on.
+    types: HashMap<*const UnresolvedExpr, Type>,
 }
 
 pub fn analyze(query: &Query, names: &mut dyn Names, zone: Zone) -> Result<Relation> {
@@ -74,12 +74,12 @@ pub fn analyze(query: &Query, names: &mut dyn Names, zone: Zone) -> Result<Relat
 }
 
 /// A condition on one row of a finished query, which may also read the columns that its projections have hidden.
-pub fn condition(term: &Term, relation: &Relation, names: &mut dyn Names) -> Result<Expr> {
+pub fn condition(expression: &UnresolvedExpr, relation: &Relation, names: &mut dyn Names) -> Result<Expr> {
     let (common, outer, frames, types) = Default::default();
     let mut analyzer =
         Analyzer { names, zone: relation.zone, common, outer, outer_reads: 0, frames, relations: 0, types };
-    let bound = analyzer.scalar(term, &Context::reaching_back(relation))?;
-    boolean(bound).map_err(|error| error.at(term.at.as_ref()))
+    let bound = analyzer.scalar(expression, &Context::reaching_back(relation))?;
+    boolean(bound).map_err(|error| error.at(expression.at.as_ref()))
 }
 
 /// Shared parts double a plan's size at each step, so this comes before anything walks it.
@@ -194,7 +194,7 @@ impl Analyzer<'_> {
         Ok(relation)
     }
 
-    fn values(&mut self, rows: &[Vec<Term>]) -> Result<Relation> {
+    fn values(&mut self, rows: &[Vec<UnresolvedExpr>]) -> Result<Relation> {
         let (empty, width) = (Context::of(&self.one_row()), rows.first().map_or(0, Vec::len));
         let invalid = |message| Error::new("INVALID_INLINE_TABLE", message);
         if rows.iter().any(|row| row.len() != width) {
@@ -208,7 +208,7 @@ impl Analyzer<'_> {
                 types().any(|ty| *ty == Type::String) && types().any(|ty| !matches!(ty, Type::String | Type::Null));
             let ty = unify(types()).filter(|_| !mixes_text);
             let name = match &rows[0][at].kind {
-                TermKind::Alias(_, names) => names.concat(),
+                UnresolvedKind::Alias(_, names) => names.concat(),
                 _ => format!("col{}", at + 1),
             };
             columns
@@ -227,18 +227,18 @@ impl Analyzer<'_> {
     }
 
     /// A constant whole number, such as a limit.
-    fn whole_number(&mut self, term: &Term, context: &Context) -> Result<Option<i64>> {
-        let expr = self.scalar(term, context)?;
+    fn whole_number(&mut self, expression: &UnresolvedExpr, context: &Context) -> Result<Option<i64>> {
+        let expr = self.scalar(expression, context)?;
         let value = constant(&expr, self.zone)?.filter(|value| expr.ty.is_integral() && !value.is_null());
         Ok(value.map(|value| value.int()))
     }
 
-    fn table_function(&mut self, term: &Term) -> Result<Relation> {
-        let args = match &term.kind {
-            TermKind::Call(call) if call.name == "range" => &call.args,
+    fn table_function(&mut self, expression: &UnresolvedExpr) -> Result<Relation> {
+        let args = match &expression.kind {
+            UnresolvedKind::Call(call) if call.name == "range" => &call.args,
             _ => {
                 let mut relation = self.one_row();
-                let attrs = self.generator(term, &Context::of(&relation), &[])?.add_to(&mut relation, false);
+                let attrs = self.generator(expression, &Context::of(&relation), &[])?.add_to(&mut relation, false);
                 relation.rename(attrs);
                 return Ok(relation);
             }
@@ -263,7 +263,7 @@ impl Analyzer<'_> {
         ))
     }
 
-    fn filter(&mut self, input: &Query, condition: &Term) -> Result<Relation> {
+    fn filter(&mut self, input: &Query, condition: &UnresolvedExpr) -> Result<Relation> {
         if let RelKind::Select(select) = &input.kind
             && select.group.is_some()
             && select.having.is_none()
@@ -281,7 +281,7 @@ impl Analyzer<'_> {
     fn sort(&mut self, input: &Query, order: &[Order]) -> Result<Relation> {
         if let RelKind::Select(select) = &input.kind
             && select.group.is_some()
-            && order.iter().any(|key| calls::has_aggregate(&key.term))
+            && order.iter().any(|key| calls::has_aggregate(&key.expression))
         {
             return self.select(select, None, order);
         }
@@ -294,10 +294,15 @@ impl Analyzer<'_> {
         Ok(relation)
     }
 
-    fn limit(&mut self, input: &Query, limit: Option<&Term>, offset: Option<&Term>) -> Result<Relation> {
+    fn limit(
+        &mut self,
+        input: &Query,
+        limit: Option<&UnresolvedExpr>,
+        offset: Option<&UnresolvedExpr>,
+    ) -> Result<Relation> {
         let mut relation = self.query(input)?;
-        let mut count = |term: &Term| {
-            self.whole_number(term, &Context::of(&relation))?
+        let mut count = |expression: &UnresolvedExpr| {
+            self.whole_number(expression, &Context::of(&relation))?
                 .and_then(|number| usize::try_from(number).ok())
                 .ok_or_else(|| {
                     Error::new(

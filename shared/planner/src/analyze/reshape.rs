@@ -9,7 +9,7 @@ use super::calls::is_aggregate;
 use super::expressions::Context;
 use super::relation::Relation;
 use super::scope::Attr;
-use crate::tree::{Pivot, Term, TermKind, Unpivot};
+use crate::tree::{Pivot, Unpivot, UnresolvedExpr, UnresolvedKind};
 
 fn unmentioned(relation: &Relation, used: &[&Expr]) -> Vec<(String, Expr)> {
     let columns: std::collections::HashSet<_> = used.iter().flat_map(|expr| expr.columns()).collect();
@@ -18,14 +18,14 @@ fn unmentioned(relation: &Relation, used: &[&Expr]) -> Vec<(String, Expr)> {
 }
 
 impl Analyzer<'_> {
-    fn named_values(&mut self, terms: &[Term], context: &Context) -> Result<Vec<(String, Expr)>> {
+    fn named_values(&mut self, expressions: &[UnresolvedExpr], context: &Context) -> Result<Vec<(String, Expr)>> {
         let mut found = Vec::new();
-        for term in terms {
-            match self.expand(term, context)? {
+        for expression in expressions {
+            match self.expand(expression, context)? {
                 Some(columns) => found.extend(columns.into_iter().map(|(attr, expr)| (attr.name.to_string(), expr))),
                 None => {
-                    let value = self.scalar(term, context)?;
-                    found.push((self.column_name(term, context), value));
+                    let value = self.scalar(expression, context)?;
+                    found.push((self.column_name(expression, context), value));
                 }
             }
         }
@@ -36,25 +36,30 @@ impl Analyzer<'_> {
         let input = self.query(&pivot.input)?;
         let context = Context::of(&input);
         let column = self.scalar(&pivot.column, &context)?;
-        let measures = pivot.aggregates.iter().map(|term| self.term(term, &context)).collect::<Result<Vec<_>>>()?;
+        let measures = pivot
+            .aggregates
+            .iter()
+            .map(|expression| self.expression(expression, &context))
+            .collect::<Result<Vec<_>>>()?;
         if !measures.iter().all(|measure| measure.any(&is_aggregate)) {
             return Err(Error::new("PIVOT_VALUE_NOT_AGGREGATE", "what a pivot computes must be an aggregate"));
         }
         let mut outputs = match &pivot.group {
-            Some(terms) => self.named_values(terms, &context)?,
+            Some(expressions) => self.named_values(expressions, &context)?,
             None => unmentioned(&input, &measures.iter().chain([&column]).collect::<Vec<_>>()),
         };
         let keys = Keys::new(outputs.iter().map(|(_, key)| key.clone()).collect());
         // With these types alone Spark aggregates first and pivots after, so that a cell with no rows is null.
         let empty_is_null = measures.iter().all(|measure| measure.ty.is_numeric() || measure.ty == Type::Boolean);
-        for (term, alias) in &pivot.values {
-            let value = self.scalar(term, &context)?;
+        for (expression, alias) in &pivot.values {
+            let value = self.scalar(expression, &context)?;
             let not_constant = || Error::new("NON_LITERAL_PIVOT_VALUES", "the values of a pivot must be constants");
             let label = to_text(&constant(&value, self.zone)?.ok_or_else(not_constant)?, &value.ty, self.zone)?;
-            let own_alias = matches!(term.kind, TermKind::Alias(..)).then(|| self.column_name(term, &context));
+            let own_alias =
+                matches!(expression.kind, UnresolvedKind::Alias(..)).then(|| self.column_name(expression, &context));
             let label = alias.clone().or(own_alias).unwrap_or(label);
             let in_cell = self.call("<=>", [column.clone(), cast_expr(value, &column.ty, CastMode::Ansi)?])?;
-            for (term, measure) in pivot.aggregates.iter().zip(&measures) {
+            for (expression, measure) in pivot.aggregates.iter().zip(&measures) {
                 let mut cell = measure.clone();
                 if empty_is_null {
                     let rows = self.call("count", [Expr::literal(1, Type::Int)])?;
@@ -65,7 +70,7 @@ impl Analyzer<'_> {
                     if measures.len() == 1 {
                         label.clone()
                     } else {
-                        format!("{label}_{}", self.column_name(term, &context))
+                        format!("{label}_{}", self.column_name(expression, &context))
                     },
                     cell,
                 ));
@@ -80,10 +85,10 @@ impl Analyzer<'_> {
     pub(super) fn unpivot(&mut self, unpivot: &Unpivot) -> Result<Relation> {
         let mut relation = self.query(&unpivot.input)?;
         let context = Context::of(&relation);
-        let ids = unpivot.ids.as_ref().map(|terms| self.named_values(terms, &context)).transpose()?;
+        let ids = unpivot.ids.as_ref().map(|expressions| self.named_values(expressions, &context)).transpose()?;
         let mut groups: Vec<(String, Vec<Expr>)> = Vec::new();
-        for (terms, alias) in unpivot.groups.iter().flatten() {
-            let (names, values): (Vec<_>, _) = self.named_values(terms, &context)?.into_iter().unzip();
+        for (expressions, alias) in unpivot.groups.iter().flatten() {
+            let (names, values): (Vec<_>, _) = self.named_values(expressions, &context)?.into_iter().unzip();
             groups.push((alias.clone().unwrap_or_else(|| names.join("_")), values));
         }
         if unpivot.groups.is_none() {

@@ -10,18 +10,20 @@ use super::calls::{self, Generator, is_aggregate, is_window};
 use super::expressions::{Context, Prefer};
 use super::relation::{Relation, place};
 use super::scope::Attr;
-use crate::tree::{Grouping, Order, Select, Term, TermKind};
+use crate::tree::{Grouping, Order, Select, UnresolvedExpr, UnresolvedKind};
 
 /// An entry of the select list, after `*` is expanded.
 pub enum Item<'a> {
     Column(Attr, Expr),
-    Term(&'a Term),
+    UnresolvedExpr(&'a UnresolvedExpr),
 }
 
 impl Item<'_> {
     pub fn alias(&self) -> Option<&str> {
         match self {
-            Self::Term(Term { kind: TermKind::Alias(_, names), .. }) => names.first().map(String::as_str),
+            Self::UnresolvedExpr(UnresolvedExpr { kind: UnresolvedKind::Alias(_, names), .. }) => {
+                names.first().map(String::as_str)
+            }
             _ => None,
         }
     }
@@ -61,13 +63,18 @@ fn values(outputs: &[Output]) -> impl Iterator<Item = (&Attr, &Expr)> {
 
 impl Analyzer<'_> {
     /// `filter` and `order` may be those of a DataFrame above the aggregation, which can use its aggregates.
-    pub(super) fn select(&mut self, select: &Select, filter: Option<&Term>, order: &[Order]) -> Result<Relation> {
+    pub(super) fn select(
+        &mut self,
+        select: &Select,
+        filter: Option<&UnresolvedExpr>,
+        order: &[Order],
+    ) -> Result<Relation> {
         let relation = self.query(&select.input)?;
         let mut items = Vec::new();
-        for term in &select.items {
-            match self.expand(term, &Context::of(&relation))? {
+        for expression in &select.items {
+            match self.expand(expression, &Context::of(&relation))? {
                 Some(columns) => items.extend(columns.into_iter().map(|(attr, expr)| Item::Column(attr, expr))),
-                None => items.push(Item::Term(term)),
+                None => items.push(Item::UnresolvedExpr(expression)),
             }
         }
         self.select_items(relation, &items, select, filter, order)
@@ -78,11 +85,13 @@ impl Analyzer<'_> {
         mut relation: Relation,
         items: &[Item],
         select: &Select,
-        filter: Option<&Term>,
+        filter: Option<&UnresolvedExpr>,
         order: &[Order],
     ) -> Result<Relation> {
         let having = filter.or(select.having.as_ref());
-        let listed = items.iter().filter_map(|item| if let Item::Term(term) = item { Some(*term) } else { None });
+        let listed = items
+            .iter()
+            .filter_map(|item| if let Item::UnresolvedExpr(expression) = item { Some(*expression) } else { None });
         let grouped =
             select.group.is_some() || having.is_some() || listed.chain(&select.qualify).any(calls::has_aggregate);
         let time_window = self.time_window(items, select.group.as_ref(), &mut relation)?;
@@ -106,7 +115,7 @@ impl Analyzer<'_> {
             values(&outputs).for_each(|(attr, expr)| context.add_alias(&attr.name, expr));
             let key_columns = keys.written.iter().flat_map(Expr::columns).collect();
             context.prefer = if filter.is_some() { Prefer::Alias } else { Prefer::Grouped(key_columns) };
-            clauses.having = having.map(|term| self.term(term, &context)).transpose()?;
+            clauses.having = having.map(|expression| self.expression(expression, &context)).transpose()?;
             clauses.having.iter().try_for_each(calls::refuse_windows)?;
             if values(&outputs).all(|(_, expr)| keys.ungrouped(expr).is_none())
                 && let Some(column) = clauses.having.as_ref().and_then(|having| keys.ungrouped(having))
@@ -114,7 +123,8 @@ impl Analyzer<'_> {
                 return Err(ungrouped("UNRESOLVED_COLUMN", column, &relation));
             }
             context.prefer = if grouped { context.prefer } else { Prefer::Input };
-            clauses.qualify = select.qualify.as_ref().map(|term| self.term(term, &context)).transpose()?;
+            clauses.qualify =
+                select.qualify.as_ref().map(|expression| self.expression(expression, &context)).transpose()?;
             context.prefer = Prefer::Alias;
             clauses.order =
                 self.order(order, &values(&outputs).map(|(_, expr)| expr.clone()).collect::<Vec<_>>(), &context)?;
@@ -145,8 +155,8 @@ impl Analyzer<'_> {
         let mut generated = Vec::new();
         for item in items {
             generated.push(match item {
-                Item::Term(term) if calls::is_generator(term) => {
-                    let mut generator = self.generator(term, &context, &[])?;
+                Item::UnresolvedExpr(expression) if calls::is_generator(expression) => {
+                    let mut generator = self.generator(expression, &context, &[])?;
                     Some(match grouped {
                         true => vec![Output::Rows(generator)],
                         false => {
@@ -163,9 +173,9 @@ impl Analyzer<'_> {
             match (item, generated) {
                 (_, Some(columns)) => outputs.extend(columns),
                 (Item::Column(attr, expr), None) => outputs.push(Output::Value(attr.clone(), expr.clone())),
-                (Item::Term(term), None) => {
-                    let mut expr = self.term(term, &context)?;
-                    let attr = output_attr(term, self.column_name(term, &context), &expr, &context)?;
+                (Item::UnresolvedExpr(expression), None) => {
+                    let mut expr = self.expression(expression, &context)?;
+                    let attr = output_attr(expression, self.column_name(expression, &context), &expr, &context)?;
                     if let Some(alias) = item.alias() {
                         if !grouped && !expr.any(&is_window) && expr.as_literal().is_none() {
                             expr = relation.compute(expr);
@@ -181,13 +191,13 @@ impl Analyzer<'_> {
 }
 
 /// A plain column passes its identity and qualifier on, under the spelling that the query uses.
-fn output_attr(term: &Term, name: String, expr: &Expr, context: &Context) -> Result<Attr> {
-    if matches!(&term.kind, TermKind::Alias(_, names) if names.len() > 1) {
+fn output_attr(expression: &UnresolvedExpr, name: String, expr: &Expr, context: &Context) -> Result<Attr> {
+    if matches!(&expression.kind, UnresolvedKind::Alias(_, names) if names.len() > 1) {
         let error = Error::new("MULTI_ALIAS_WITHOUT_GENERATOR", "only a generator takes several names");
-        return Err(error.at(term.at.as_ref()));
+        return Err(error.at(expression.at.as_ref()));
     }
     let source = context.scope.named(&name).into_iter().find(|attr| Some(attr.column) == expr.as_column());
-    Ok(match source.filter(|_| matches!(term.kind, TermKind::Name { .. })) {
+    Ok(match source.filter(|_| matches!(expression.kind, UnresolvedKind::Name { .. })) {
         Some(source) => Attr {
             qualifier: source.qualifier.clone(),
             identity: Rc::clone(&source.identity),

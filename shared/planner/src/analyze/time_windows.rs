@@ -8,13 +8,13 @@ use super::expressions::Context;
 use super::relation::{Relation, place};
 use super::scope::Scope;
 use super::select::Item;
-use crate::tree::{Call, Grouping, Term, TermKind};
+use crate::tree::{Call, Grouping, UnresolvedExpr, UnresolvedKind};
 
-fn uses(term: &Term) -> Vec<&Call> {
-    match &term.kind {
-        TermKind::Call(call) if matches!(&*call.name, "window" | "session_window") => vec![call],
-        TermKind::Call(call) => call.args.iter().flat_map(uses).collect(),
-        TermKind::Cast(input, ..) | TermKind::Alias(input, _) => uses(input),
+fn uses(expression: &UnresolvedExpr) -> Vec<&Call> {
+    match &expression.kind {
+        UnresolvedKind::Call(call) if matches!(&*call.name, "window" | "session_window") => vec![call],
+        UnresolvedKind::Call(call) => call.args.iter().flat_map(uses).collect(),
+        UnresolvedKind::Cast(input, ..) | UnresolvedKind::Alias(input, _) => uses(input),
         _ => Vec::new(),
     }
 }
@@ -31,7 +31,9 @@ impl Analyzer<'_> {
             Some(Grouping::Keys(keys) | Grouping::Sets { keys, .. }) => keys.as_slice(),
             _ => &[],
         };
-        let listed = items.iter().filter_map(|item| if let Item::Term(term) = item { Some(*term) } else { None });
+        let listed = items
+            .iter()
+            .filter_map(|item| if let Item::UnresolvedExpr(expression) = item { Some(*expression) } else { None });
         let (context, mut found) = (Context::of(relation), Vec::new());
         for call in listed.chain(keys).flat_map(uses) {
             place(&mut found, (call.name.as_str(), self.scalars(&call.args, &context)?));

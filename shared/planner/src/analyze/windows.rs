@@ -23,7 +23,8 @@ impl Analyzer<'_> {
         if call.distinct {
             return Err(Error::new("DISTINCT_WINDOW_FUNCTION_UNSUPPORTED", "a window function cannot be DISTINCT"));
         }
-        let partition = over.partition.iter().map(|term| self.term(term, context)).collect::<Result<Vec<_>>>()?;
+        let partition =
+            over.partition.iter().map(|expression| self.expression(expression, context)).collect::<Result<Vec<_>>>()?;
         if partition.iter().any(|key| has_map(&key.ty)) {
             return Err(Error::unsupported("a window that is partitioned by a map"));
         }
@@ -50,15 +51,15 @@ impl Analyzer<'_> {
     }
 
     fn bound(&mut self, edge: &Edge, rows: bool, order: &[SortKey], context: &Context) -> Result<Bound> {
-        let (term, preceding) = match edge {
+        let (expression, preceding) = match edge {
             Edge::Unbounded => return Ok(Bound::Unbounded),
             Edge::Current if rows => return Ok(Bound::Rows(0)),
             Edge::Current if order.is_empty() => return Err(invalid("a RANGE frame needs ORDER BY")),
             Edge::Current => return Ok(Bound::Peers),
-            Edge::Preceding(term) => (term, true),
-            Edge::Following(term) => (term, false),
+            Edge::Preceding(expression) => (expression, true),
+            Edge::Following(expression) => (expression, false),
         };
-        let offset = self.scalar(term, context)?;
+        let offset = self.scalar(expression, context)?;
         let value = constant(&offset, self.zone)?.filter(|value| !value.is_null());
         let value = value.ok_or_else(|| invalid("a frame's offset must be a constant"))?;
         if rows {

@@ -10,7 +10,7 @@ use super::{DEFAULT_FORMAT, convert};
 use crate::definitions::{
     Changes, ColumnDeclaration, Declaration, Declared, Definitions, FlowDefinition, Rule, Selection,
 };
-use crate::sql::{name_parts, term};
+use crate::sql::{expression, name_parts};
 use crate::tree::Query;
 
 /// Gives the errors of datasets. Every flow is added, in order, and keeps its own error in place of its query.
@@ -58,7 +58,7 @@ fn dataset(json: &Json) -> Result<Declaration> {
 fn rule(json: &Json) -> Result<Rule> {
     Ok(Rule {
         name: text(&json["name"]).to_owned(),
-        condition: term(text(&json["condition"]), origin(&json["at"]).as_ref())?,
+        condition: expression(text(&json["condition"]), origin(&json["at"]).as_ref())?,
         on_violation: match text(&json["on_violation"]) {
             "keep" => OnViolation::Keep,
             "drop" => OnViolation::Drop,

@@ -41,7 +41,7 @@ struct Converter<'a> {
     /// The number of relations above the current one, and the height of its tallest input so far.
     above: usize,
     below: usize,
-    term_depth: usize,
+    expression_depth: usize,
 }
 
 impl<'a> Converter<'a> {
@@ -63,11 +63,11 @@ impl<'a> Converter<'a> {
         self.check_depth(1)?;
         let json = self.message(id)?;
         let at = origin(&json["at"]);
-        let outer = (std::mem::replace(&mut self.at, at.clone()), self.above, self.below, self.term_depth);
-        (self.above, self.below, self.term_depth) = (self.above + 1, 0, 0);
+        let outer = (std::mem::replace(&mut self.at, at.clone()), self.above, self.below, self.expression_depth);
+        (self.above, self.below, self.expression_depth) = (self.above + 1, 0, 0);
         let kind = self.relation_kind(json).map_err(|error| error.at(at.as_ref()))?;
         let found = (Query::new(Rel { kind, at, id: Some(id) }), self.below + 1);
-        (self.at, self.above, self.below, self.term_depth) = outer;
+        (self.at, self.above, self.below, self.expression_depth) = outer;
         self.converted.insert(id, found.clone());
         Ok(found)
     }
@@ -94,7 +94,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tree::{MAX_TERM_DEPTH, RelKind, TermKind};
+    use crate::tree::{MAX_EXPRESSION_DEPTH, RelKind, UnresolvedKind};
 
     fn filtered(condition: Json) -> Result<Query> {
         let mut filter = json!({"filter": {"input": {"ref": 0}}, "at": {"file": "a.py", "line": 7}});
@@ -120,10 +120,10 @@ mod tests {
 
     #[test]
     fn a_chain_of_and_is_flat_and_any_other_has_a_limit() {
-        let found = filtered(chain("and", MAX_TERM_DEPTH + 1)).unwrap();
+        let found = filtered(chain("and", MAX_EXPRESSION_DEPTH + 1)).unwrap();
         let RelKind::Filter { condition, .. } = &found.kind else { panic!("not a filter") };
-        assert!(matches!(&condition.kind, TermKind::Call(call) if call.args.len() == MAX_TERM_DEPTH + 1));
-        let error = filtered(chain("==", MAX_TERM_DEPTH + 1)).unwrap_err();
+        assert!(matches!(&condition.kind, UnresolvedKind::Call(call) if call.args.len() == MAX_EXPRESSION_DEPTH + 1));
+        let error = filtered(chain("==", MAX_EXPRESSION_DEPTH + 1)).unwrap_err();
         assert_eq!(error.condition(), "LIMIT_EXCEEDED");
         assert!(error.to_string().contains("a.py:7"));
     }

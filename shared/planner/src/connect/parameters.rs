@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use sluice_builtins::to_text;
 use sluice_model::{Error, Result, Type, Value, Zone};
 
-use crate::tree::{Term, TermKind};
+use crate::tree::{UnresolvedExpr, UnresolvedKind};
 
 /// Spark would replace `${name}` even inside quotes, so it must not reach the parser as plain text.
 pub(super) fn without_variables(sql: &str) -> Result<&str> {
@@ -17,7 +17,7 @@ pub(super) fn without_variables(sql: &str) -> Result<&str> {
 }
 
 /// A marker with no argument stays, for the parser to report.
-pub(super) fn bind(sql: &str, positional: &[Term], named: &HashMap<&str, Term>) -> Result<String> {
+pub(super) fn bind(sql: &str, positional: &[UnresolvedExpr], named: &HashMap<&str, UnresolvedExpr>) -> Result<String> {
     let (mut bound, mut rest, mut positional) = (String::new(), sql, positional.iter());
     while !rest.is_empty() {
         let (token, after) = rest.split_at_checked(token_length(rest)).unwrap_or((rest, ""));
@@ -73,11 +73,11 @@ fn comment_length(bytes: &[u8]) -> usize {
     at
 }
 
-fn constant(term: &Term) -> Result<String> {
+fn constant(expression: &UnresolvedExpr) -> Result<String> {
     const CONSTRUCTORS: [&str; 6] = ["array", "map", "map_from_arrays", "map_from_entries", "struct", "named_struct"];
-    match &term.kind {
-        TermKind::Literal(expr) => literal(expr.as_literal().unwrap_or(&Value::Null), &expr.ty),
-        TermKind::Call(call) if CONSTRUCTORS.contains(&call.name.as_str()) => {
+    match &expression.kind {
+        UnresolvedKind::Literal(expr) => literal(expr.as_literal().unwrap_or(&Value::Null), &expr.ty),
+        UnresolvedKind::Call(call) if CONSTRUCTORS.contains(&call.name.as_str()) => {
             let args = call.args.iter().map(constant).collect::<Result<Vec<_>>>()?;
             Ok(format!("{}({})", call.name, args.join(", ")))
         }
@@ -113,9 +113,9 @@ mod tests {
 
     #[test]
     fn only_markers_outside_quotes_comments_and_types_are_bound() {
-        let named = HashMap::from([("int", Term::text("it's"))]);
+        let named = HashMap::from([("int", UnresolvedExpr::text("it's"))]);
         let kept = r"'\':int' r'\' `?` /* /* */ ? */ é::int struct<a:int> -- ?";
-        let bound = bind(&format!("(:int,?,?) {kept}"), &[Term::text("a")], &named).unwrap();
+        let bound = bind(&format!("(:int,?,?) {kept}"), &[UnresolvedExpr::text("a")], &named).unwrap();
         assert_eq!(bound, format!(r"( 'it\'s' , 'a' ,?) {kept}"));
     }
 }

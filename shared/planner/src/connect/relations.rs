@@ -12,7 +12,7 @@ use super::literals::{data_type, fields, literal, local_relation};
 use super::message::{flag, integer, list, malformed, pairs, text, texts, variant};
 use super::parameters::{bind, without_variables};
 use crate::sql;
-use crate::tree::{Files, JoinOn, Order, Query, RelKind, Select, SetOperator, Term, TermKind};
+use crate::tree::{Files, JoinOn, Order, Query, RelKind, Select, SetOperator, UnresolvedExpr, UnresolvedKind};
 
 /// The options of a table's reader that only size its batches.
 const PACING: [&str; 2] = ["maxFilesPerTrigger", "maxBytesPerTrigger"];
@@ -26,7 +26,7 @@ impl Converter<'_> {
             "range" => {
                 let bound = |name: &str| self.constant(Expr::literal(integer(&body[name]).unwrap_or(0), Type::Long));
                 let bounds = vec![bound("start"), bound("end"), bound("step")];
-                Ok(RelKind::TableFunction(Term::call("range", bounds, self.at.clone())))
+                Ok(RelKind::TableFunction(UnresolvedExpr::call("range", bounds, self.at.clone())))
             }
             "unresolved_table_valued_function" => self.function(body, self.at.clone()).map(RelKind::TableFunction),
             "sql" => self.sql(body).map(unchanged),
@@ -48,8 +48,8 @@ impl Converter<'_> {
             "hint" | "repartition" | "repartition_by_expression" | "with_watermark" | "collect_metrics" => {
                 unchanged(input)
             }
-            "project" => RelKind::Select(Box::new(Select::new(input, self.terms(&body["expressions"])?))),
-            "filter" => RelKind::Filter { input, condition: unaliased(self.term(&body["condition"])?) },
+            "project" => RelKind::Select(Box::new(Select::new(input, self.expressions(&body["expressions"])?))),
+            "filter" => RelKind::Filter { input, condition: unaliased(self.expression(&body["condition"])?) },
             "sort" if !flag(&body["is_global"]) => unchanged(input),
             "sort" => RelKind::Sort { input, order: self.orders(&body["order"])?.into_iter().map(by_place).collect() },
             "limit" => RelKind::Limit { input, limit: Some(self.count(&body["limit"])), offset: None },
@@ -68,7 +68,7 @@ impl Converter<'_> {
             "with_columns" => {
                 let mut columns = Vec::new();
                 for alias in list(&body["aliases"]) {
-                    columns.push((text(&alias["name"][0]).to_owned(), unaliased(self.term(&alias["expr"])?)));
+                    columns.push((text(&alias["name"][0]).to_owned(), unaliased(self.expression(&alias["expr"])?)));
                 }
                 RelKind::WithColumns { input, columns }
             }
@@ -97,17 +97,19 @@ impl Converter<'_> {
         })
     }
 
-    fn count(&self, field: &Json) -> Term {
+    fn count(&self, field: &Json) -> UnresolvedExpr {
         self.constant(Expr::literal(integer(field).unwrap_or(0), Type::Int))
     }
 
     /// A name that is given as text is taken whole, with its dots and backticks.
-    fn dropped(&mut self, body: &Json) -> Result<Vec<Term>> {
-        let mut columns = self.terms(&body["columns"])?;
-        if !columns.iter().all(|column| matches!(column.kind, TermKind::Name { .. })) {
+    fn dropped(&mut self, body: &Json) -> Result<Vec<UnresolvedExpr>> {
+        let mut columns = self.expressions(&body["columns"])?;
+        if !columns.iter().all(|column| matches!(column.kind, UnresolvedKind::Name { .. })) {
             return Err(Error::unsupported("drop() of an expression").advise("Pass columns or their names."));
         }
-        let whole = |name: String| Term::new(TermKind::Name { parts: vec![name], frame: None }, self.at.clone());
+        let whole = |name: String| {
+            UnresolvedExpr::new(UnresolvedKind::Name { parts: vec![name], frame: None }, self.at.clone())
+        };
         columns.extend(texts(&body["column_names"]).into_iter().map(whole));
         Ok(columns)
     }
@@ -146,10 +148,10 @@ impl Converter<'_> {
     }
 
     fn sql(&mut self, body: &Json) -> Result<Query> {
-        let positional = self.terms(&body["pos_arguments"])?;
+        let positional = self.expressions(&body["pos_arguments"])?;
         let mut named = HashMap::new();
         for (name, argument) in body["named_arguments"].as_object().into_iter().flatten() {
-            named.insert(name.as_str(), self.term(argument)?);
+            named.insert(name.as_str(), self.expression(argument)?);
         }
         sql::query(&bind(without_variables(text(&body["query"]))?, &positional, &named)?, self.at.as_ref())
     }
@@ -181,7 +183,7 @@ impl Converter<'_> {
             _ => return Err(malformed("a kind of join")),
         };
         let on = match (body.get("join_condition"), texts(&body["using_columns"])) {
-            (Some(condition), _) => JoinOn::Condition(unaliased(self.term(condition)?)),
+            (Some(condition), _) => JoinOn::Condition(unaliased(self.expression(condition)?)),
             (None, names) if names.is_empty() => JoinOn::Always,
             (None, names) => JoinOn::Using(names),
         };
@@ -210,11 +212,11 @@ fn unchanged(input: Query) -> RelKind {
 
 /// As in SQL, to sort by `lit(2)` is to sort by the second column.
 fn by_place(mut order: Order) -> Order {
-    if let TermKind::Literal(expr) = &order.term.kind
+    if let UnresolvedKind::Literal(expr) = &order.expression.kind
         && expr.ty == Type::Int
         && let Some(place) = expr.as_literal().filter(|value| !value.is_null()).map(|value| value.int())
     {
-        order.term.kind = TermKind::Ordinal(place);
+        order.expression.kind = UnresolvedKind::Ordinal(place);
     }
     order
 }

@@ -9,7 +9,7 @@ use super::flow::{PlannedFlow, assign};
 use crate::analyze::{Relation, Scope, boolean, has_map};
 use crate::definitions::{Changes, FlowDefinition, Selection};
 use crate::naming::column_name;
-use crate::tree::{RelKind, TermKind};
+use crate::tree::{RelKind, UnresolvedKind};
 
 const PERIOD: [&str; 2] = ["__START_AT", "__END_AT"];
 
@@ -53,7 +53,7 @@ impl Change {
 /// See [`Merge::clauses`].
 pub fn clauses(definition: &FlowDefinition) -> Option<String> {
     let RelKind::Select(select) = &definition.query.as_ref().ok()?.kind else { return None };
-    let TermKind::Alias(sequence, _) = &select.items.iter().nth_back(1)?.kind else { return None };
+    let UnresolvedKind::Alias(sequence, _) = &select.items.iter().nth_back(1)?.kind else { return None };
     let mut text = format!("SEQUENCE BY {}", column_name(sequence, &HashMap::new(), &Scope::default()).to_lowercase());
     if let Some(tracked) = definition.changes.as_ref()?.history.as_ref().filter(|tracked| !tracked.names.is_empty()) {
         let names: BTreeSet<_> = tracked.names.iter().map(|name| name.to_lowercase()).collect();

@@ -10,7 +10,7 @@ use crate::tree::{Files, Query};
 
 impl Resolver<'_> {
     pub fn query(&mut self, query: &Query, database: Option<&str>, settings: &Settings) -> Result<Relation, Failure> {
-        let mut reader = Reader { resolver: self, database, held_up: None, names_rescued_column: false };
+        let mut reader = QueryNames { resolver: self, database, held_up: None, names_rescued_column: false };
         let result = analyze(query, &mut reader, settings.zone());
         let result = result.map(|mut relation| {
             relation.names_rescued_column = reader.names_rescued_column;
@@ -25,7 +25,7 @@ impl Resolver<'_> {
 }
 
 /// The names as one query sees them.
-struct Reader<'a, 'b> {
+struct QueryNames<'a, 'b> {
     resolver: &'b mut Resolver<'a>,
     database: Option<&'b str>,
     /// Set when an error is not this query's own fault.
@@ -33,7 +33,7 @@ struct Reader<'a, 'b> {
     names_rescued_column: bool,
 }
 
-impl Reader<'_, '_> {
+impl QueryNames<'_, '_> {
     fn hold_up(&mut self, error: Error) -> Error {
         self.held_up = Some(Failure::Blocked(Some(error.clone())));
         error
@@ -125,7 +125,7 @@ impl Reader<'_, '_> {
     }
 }
 
-impl Names for Reader<'_, '_> {
+impl Names for QueryNames<'_, '_> {
     fn table(&mut self, parts: &[String], streaming: bool, zone: Zone) -> Result<Relation> {
         self.note_stream(streaming);
         let name = self.resolver.find(parts, self.database)?;

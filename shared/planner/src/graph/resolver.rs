@@ -57,7 +57,7 @@ pub enum Resolved {
     View(Relation),
 }
 
-enum State {
+enum Resolution {
     Waiting,
     Resolving,
     Done(Result<Resolved, Failure>),
@@ -67,7 +67,7 @@ struct Entry<'a> {
     declaration: &'a Declaration,
     /// With their places in the definitions.
     flows: Vec<(usize, &'a FlowDefinition)>,
-    state: State,
+    state: Resolution,
 }
 
 pub struct Resolver<'a> {
@@ -237,7 +237,7 @@ impl<'a> Resolver<'a> {
             .advise(format!("It is first defined at {}.", first.declaration.at)));
         }
         self.declared.push(name.clone());
-        self.entries.insert(name, Entry { declaration, flows: Vec::new(), state: State::Waiting });
+        self.entries.insert(name, Entry { declaration, flows: Vec::new(), state: Resolution::Waiting });
         Ok(())
     }
 
@@ -295,7 +295,7 @@ impl<'a> Resolver<'a> {
     pub fn failures(&self) -> Vec<(TableName, Option<DatasetKind>, Failure)> {
         let mut failures = Vec::new();
         for name in &self.declared {
-            let Some(Entry { declaration, state: State::Done(Err(failure)), .. }) = self.entries.get(name) else {
+            let Some(Entry { declaration, state: Resolution::Done(Err(failure)), .. }) = self.entries.get(name) else {
                 continue;
             };
             let (kind, is_view) =
@@ -312,8 +312,8 @@ impl<'a> Resolver<'a> {
     pub fn resolve(&mut self, name: &TableName) -> Result<Resolved, Failure> {
         let entry = self.entries.get_mut(name).ok_or_else(|| Error::internal("an undeclared dataset"))?;
         match &entry.state {
-            State::Done(result) => return result.clone(),
-            State::Resolving => {
+            Resolution::Done(result) => return result.clone(),
+            Resolution::Resolving => {
                 let cycle = self.path.iter().skip_while(|step| *step != name).chain([name]);
                 let cycle: Vec<_> = cycle.map(|step| &*step.table).collect();
                 let message = format!("these datasets read each other in a cycle: {}", cycle.join(" -> "));
@@ -321,10 +321,10 @@ impl<'a> Resolver<'a> {
                 self.errors.push(error.clone());
                 return Err(if self.stored_tables { error.into() } else { Failure::Invalid(Vec::new()) });
             }
-            State::Waiting if self.path.len() >= MAX_CHAIN => {
+            Resolution::Waiting if self.path.len() >= MAX_CHAIN => {
                 return Err(Error::limit(format!("a chain of more than {MAX_CHAIN} datasets")).into());
             }
-            State::Waiting => entry.state = State::Resolving,
+            Resolution::Waiting => entry.state = Resolution::Resolving,
         }
         let (declaration, flows) = (entry.declaration, entry.flows.clone());
         self.path.push(name.clone());
@@ -336,7 +336,7 @@ impl<'a> Resolver<'a> {
             }
             failure => failure,
         });
-        self.entries.entry(name.clone()).and_modify(|entry| entry.state = State::Done(result.clone()));
+        self.entries.entry(name.clone()).and_modify(|entry| entry.state = Resolution::Done(result.clone()));
         result
     }
 

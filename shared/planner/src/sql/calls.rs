@@ -5,7 +5,7 @@ use sluice_model::{CastMode, Error, Expr, Origin, Result, Type};
 use super::expressions::VALUE;
 use super::parser::Parser;
 use super::tokens::Kind;
-use crate::tree::{Call, Term, TermKind};
+use crate::tree::{Call, UnresolvedExpr, UnresolvedKind};
 
 const UNITS: &str = "YEAR QUARTER MONTH WEEK DAY DAYOFYEAR HOUR MINUTE SECOND MILLISECOND MICROSECOND";
 
@@ -37,7 +37,7 @@ fn parameters(function: &str) -> &'static [(&'static str, Option<&'static str>)]
 
 impl Parser<'_> {
     /// From the opening bracket on.
-    pub(super) fn call(&mut self, name: &[String], at: Option<Origin>) -> Result<Term> {
+    pub(super) fn call(&mut self, name: &[String], at: Option<Origin>) -> Result<UnresolvedExpr> {
         let name = match name {
             // Names with a `$` are the function table's own.
             [name] if !name.starts_with('$') => name.to_lowercase(),
@@ -45,11 +45,11 @@ impl Parser<'_> {
         };
         self.expect("(")?;
         if name == "cast" || name == "try_cast" {
-            let value = self.term()?;
+            let value = self.expression()?;
             self.expect("AS")?;
             let mode = if name == "cast" { CastMode::Ansi } else { CastMode::Try };
-            let cast = TermKind::Cast(Box::new(value), self.data_type()?, mode);
-            return self.expect(")").map(|()| Term::new(cast, at));
+            let cast = UnresolvedKind::Cast(Box::new(value), self.data_type()?, mode);
+            return self.expect(")").map(|()| UnresolvedExpr::new(cast, at));
         }
         let mut call = Call { name, ..Call::default() };
         self.arguments(&mut call)?;
@@ -59,14 +59,14 @@ impl Parser<'_> {
             call.within = self.bracketed(|p| p.expect("ORDER BY").and_then(|()| p.list(Self::order)))?;
         }
         if self.take("FILTER ( WHERE") {
-            call.filter = Some(self.term()?);
+            call.filter = Some(self.expression()?);
             self.expect(")")?;
         }
         call.ignore_nulls |= !self.take("RESPECT NULLS") && self.take("IGNORE NULLS");
         if (self.peek(1).is("(") || self.is_free_name(1)) && self.take("OVER") {
             call.over = Some(self.window()?);
         }
-        Ok(Term::new(TermKind::Call(Box::new(call)), at))
+        Ok(UnresolvedExpr::new(UnresolvedKind::Call(Box::new(call)), at))
     }
 
     fn arguments(&mut self, call: &mut Call) -> Result<()> {
@@ -80,13 +80,13 @@ impl Parser<'_> {
             "extract" if self.peek(1).is("FROM") => {
                 let field = if self.peek(0).kind == Kind::Text { self.text()? } else { self.name()? };
                 self.expect("FROM")?;
-                call.args.push(Term::text(&field));
+                call.args.push(UnresolvedExpr::text(&field));
             }
             "timestampadd" | "dateadd" | "date_add" | "timestampdiff" | "datediff" | "date_diff" | "timediff"
                 if with_unit =>
             {
                 call.name = if call.name.ends_with("add") { "timestampadd" } else { "timestampdiff" }.to_owned();
-                call.args.push(Term::text(self.advance().text));
+                call.args.push(UnresolvedExpr::text(self.advance().text));
                 self.expect(",")?;
             }
             _ if !self.peek(1).is_any(", ) .") => call.distinct = self.take_any("DISTINCT ALL") == Some("DISTINCT"),
@@ -96,7 +96,7 @@ impl Parser<'_> {
             if self.peek(1).is("=>") {
                 return self.named_arguments(call);
             }
-            call.args.push(if call.name == "position" { self.operand(VALUE)? } else { self.term()? });
+            call.args.push(if call.name == "position" { self.operand(VALUE)? } else { self.expression()? });
             let separator = separators(&call.name).get(call.args.len() - 1);
             if call.name == "position" && self.sees("IN") {
                 call.name = "locate".to_owned();
@@ -115,10 +115,10 @@ impl Parser<'_> {
             _ => {}
         }
         if !self.sees("FROM") {
-            call.args.push(self.term()?);
+            call.args.push(self.expression()?);
         }
         self.expect("FROM")?;
-        self.term().map(|text| call.args.push(text))
+        self.expression().map(|text| call.args.push(text))
     }
 
     /// Puts the remaining arguments in their places.
@@ -129,12 +129,14 @@ impl Parser<'_> {
                 Error::unsupported(format!("named arguments for `{}`", call.name)).advise("Give them in order.")
             );
         }
-        let mut named = self.list(|p| Ok((p.name()?, p.expect("=>").and_then(|()| p.term())?)))?;
+        let mut named = self.list(|p| Ok((p.name()?, p.expect("=>").and_then(|()| p.expression())?)))?;
         for (index, (parameter, default)) in parameters.iter().enumerate().skip(call.args.len()) {
             call.args.push(match (named.iter().position(|(name, _)| name == parameter), default) {
                 (Some(found), _) => named.remove(found).1,
-                (None, Some(text)) => Term::text(text),
-                (None, None) if index > 0 => Term::new(TermKind::Literal(Expr::null(Type::String)), None),
+                (None, Some(text)) => UnresolvedExpr::text(text),
+                (None, None) if index > 0 => {
+                    UnresolvedExpr::new(UnresolvedKind::Literal(Expr::null(Type::String)), None)
+                }
                 (None, None) => {
                     let message = format!("`{}` needs the argument `{parameter}`", call.name);
                     return Err(Error::new("REQUIRED_PARAMETER_NOT_FOUND", message));

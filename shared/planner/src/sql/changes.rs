@@ -4,7 +4,7 @@ use sluice_model::{Error, Expr, Result, Type};
 
 use super::parser::Parser;
 use crate::definitions::{Changes, Selection};
-use crate::tree::{Query, RelKind, Select, Term, TermKind};
+use crate::tree::{Query, RelKind, Select, UnresolvedExpr, UnresolvedKind};
 
 impl Parser<'_> {
     pub(super) fn changes(&mut self) -> Result<(Query, Changes)> {
@@ -13,13 +13,14 @@ impl Parser<'_> {
         self.expect("KEYS")?;
         let keys = self.bracketed_list(Self::name)?;
         let ignore_nulls = self.take("IGNORE NULL UPDATES");
-        let deletes = self.clause("APPLY AS DELETE WHEN", Self::term)?;
+        let deletes = self.clause("APPLY AS DELETE WHEN", Self::expression)?;
         if self.sees("APPLY AS TRUNCATE") {
             return Err(Error::unsupported("APPLY AS TRUNCATE").advise("Send a delete for each key."));
         }
         self.expect("SEQUENCE BY")?;
-        let mut parts = self.list(Self::term)?;
-        let sequence = if parts.len() == 1 { parts.remove(0) } else { Term::call("struct", parts, at.clone()) };
+        let mut parts = self.list(Self::expression)?;
+        let sequence =
+            if parts.len() == 1 { parts.remove(0) } else { UnresolvedExpr::call("struct", parts, at.clone()) };
         let columns = self.clause("COLUMNS", Self::selection)?.unwrap_or(Selection::ALL);
         let history = match self.take("STORED AS SCD TYPE") {
             true if !["1", "2"].contains(&self.peek(0).text) => return Err(self.expected("1 or 2")),
@@ -29,9 +30,12 @@ impl Parser<'_> {
             _ if self.sees("TRACK HISTORY") => return Err(self.expected("`STORED AS SCD TYPE 2`")),
             _ => None,
         };
-        let deletes = deletes.unwrap_or(Term::new(TermKind::Literal(Expr::literal(false, Type::Boolean)), None));
-        let named = |term, name: &str| Term::new(TermKind::Alias(Box::new(term), vec![name.to_owned()]), at.clone());
-        let items = vec![Term::star(), named(sequence, "__sequence"), named(deletes, "__deletes")];
+        let deletes =
+            deletes.unwrap_or(UnresolvedExpr::new(UnresolvedKind::Literal(Expr::literal(false, Type::Boolean)), None));
+        let named = |expression, name: &str| {
+            UnresolvedExpr::new(UnresolvedKind::Alias(Box::new(expression), vec![name.to_owned()]), at.clone())
+        };
+        let items = vec![UnresolvedExpr::star(), named(sequence, "__sequence"), named(deletes, "__deletes")];
         let query = self.rel(RelKind::Select(Box::new(Select::new(source, items))), at)?;
         Ok((query, Changes { keys, ignore_nulls, columns, history }))
     }

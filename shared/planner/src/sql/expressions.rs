@@ -4,7 +4,7 @@ use sluice_model::{CastMode, Error, Expr, Result, SubqueryKind, Type};
 
 use super::parser::{Nesting, Parser};
 use super::tokens::Kind;
-use crate::tree::{Term, TermKind};
+use crate::tree::{UnresolvedExpr, UnresolvedKind};
 
 const OR: u8 = 1;
 const AND: u8 = 2;
@@ -18,24 +18,28 @@ const BINARY: [&str; 7] = ["= == <=> <> != < <= > >= !< !>", "|", "^", "&", "<< 
 const NEGATABLE: &str = "BETWEEN IN LIKE ILIKE RLIKE REGEXP";
 
 impl Parser<'_> {
-    pub(super) fn term(&mut self) -> Result<Term> {
+    pub(super) fn expression(&mut self) -> Result<UnresolvedExpr> {
         self.operand(OR)
     }
 
     /// An expression with an optional alias, or with several for a generator.
-    pub(super) fn item(&mut self) -> Result<Term> {
-        let term = self.term()?;
+    pub(super) fn item(&mut self) -> Result<UnresolvedExpr> {
+        let expression = self.expression()?;
         let names = match self.take("AS (") {
             true => self.list(Self::name).and_then(|names| self.expect(")").map(|()| names))?,
             false => self.alias()?.into_iter().collect(),
         };
-        let at = term.at.clone();
-        Ok(if names.is_empty() { term } else { Term::new(TermKind::Alias(Box::new(term), names), at) })
+        let at = expression.at.clone();
+        Ok(if names.is_empty() {
+            expression
+        } else {
+            UnresolvedExpr::new(UnresolvedKind::Alias(Box::new(expression), names), at)
+        })
     }
 
     /// An expression with no operator outside brackets that binds looser than `least`.
-    pub(super) fn operand(&mut self, least: u8) -> Result<Term> {
-        self.nested(Nesting::Term, |p| {
+    pub(super) fn operand(&mut self, least: u8) -> Result<UnresolvedExpr> {
+        self.nested(Nesting::UnresolvedExpr, |p| {
             let start = p.weight();
             let mut most = if least <= PREDICATE && p.peek(0).is_any("NOT !") { AND } else { UNARY };
             let mut left = p.prefixed(least)?;
@@ -48,7 +52,7 @@ impl Parser<'_> {
                 };
                 // Predicates do not chain.
                 most = if level == PREDICATE { AND } else { level };
-                p.grow(Nesting::Term)?;
+                p.grow(Nesting::UnresolvedExpr)?;
             }
             Ok(left)
         })
@@ -69,15 +73,15 @@ impl Parser<'_> {
         }
     }
 
-    fn chain(&mut self, first: Term, name: &str, least: u8) -> Result<Term> {
+    fn chain(&mut self, first: UnresolvedExpr, name: &str, least: u8) -> Result<UnresolvedExpr> {
         let (at, mut parts) = (self.at(), vec![first]);
         while self.take(name) {
             parts.push(self.operand(least)?);
         }
-        Ok(Term::call(name, parts, at))
+        Ok(UnresolvedExpr::call(name, parts, at))
     }
 
-    fn binary(&mut self, left: Term, level: u8) -> Result<Term> {
+    fn binary(&mut self, left: UnresolvedExpr, level: u8) -> Result<UnresolvedExpr> {
         let (at, operator) = (self.at(), self.advance().text);
         let name = match operator {
             "==" | "<>" | "!=" => "=",
@@ -86,30 +90,31 @@ impl Parser<'_> {
             "||" => "concat",
             other => other,
         };
-        let call = Term::call(name, vec![left, self.operand(level + 1)?], at);
+        let call = UnresolvedExpr::call(name, vec![left, self.operand(level + 1)?], at);
         Ok(negate(matches!(operator, "<>" | "!="), call))
     }
 
     /// `start` is the weight before `left`.
-    fn predicate(&mut self, left: Term, start: usize) -> Result<Term> {
+    fn predicate(&mut self, left: UnresolvedExpr, start: usize) -> Result<UnresolvedExpr> {
         let (at, size) = (self.at(), self.weight() - start);
         if self.take("IS") {
             return self.test(left);
         }
         let negated = self.take("NOT");
-        let term = match self.take_any(NEGATABLE) {
+        let expression = match self.take_any(NEGATABLE) {
             Some("BETWEEN") => {
                 let low = self.operand(VALUE)?;
                 self.expect("AND")?;
-                Term::call("between", vec![left, low, self.operand(VALUE)?], at)
+                UnresolvedExpr::call("between", vec![left, low, self.operand(VALUE)?], at)
             }
             Some("IN") => self.membership(left)?,
             Some(name @ ("LIKE" | "ILIKE")) if self.peek(0).is_any("ANY SOME ALL") && self.peek(1).is("(") => {
                 let joiner = if self.advance().is("ALL") { "and" } else { "or" };
-                let patterns = self.bracketed_list(Self::term)?;
+                let patterns = self.bracketed_list(Self::expression)?;
                 self.copy(size, patterns.len() - 1)?;
-                let test = |pattern| negate(negated, Term::call(name, vec![left.clone(), pattern], at.clone()));
-                return Ok(Term::call(joiner, patterns.into_iter().map(test).collect(), at.clone()));
+                let test =
+                    |pattern| negate(negated, UnresolvedExpr::call(name, vec![left.clone(), pattern], at.clone()));
+                return Ok(UnresolvedExpr::call(joiner, patterns.into_iter().map(test).collect(), at.clone()));
             }
             Some(name @ ("LIKE" | "ILIKE")) => {
                 let mut args = vec![left, self.operand(VALUE)?];
@@ -118,46 +123,50 @@ impl Parser<'_> {
                     if escape.chars().count() != 1 {
                         return Err(Error::new("INVALID_ESC", format!("ESCAPE takes one character, not '{escape}'")));
                     }
-                    args.push(Term::text(&escape));
+                    args.push(UnresolvedExpr::text(&escape));
                 }
-                Term::call(name, args, at)
+                UnresolvedExpr::call(name, args, at)
             }
-            _ => Term::call("rlike", vec![left, self.operand(VALUE)?], at),
+            _ => UnresolvedExpr::call("rlike", vec![left, self.operand(VALUE)?], at),
         };
-        Ok(negate(negated, term))
+        Ok(negate(negated, expression))
     }
 
     /// What follows `IS`.
-    fn test(&mut self, left: Term) -> Result<Term> {
+    fn test(&mut self, left: UnresolvedExpr) -> Result<UnresolvedExpr> {
         let (at, negated) = (self.at(), self.take("NOT"));
         if self.take_any("NULL UNKNOWN").is_some() {
-            return Ok(Term::call(if negated { "isnotnull" } else { "isnull" }, vec![left], at));
+            return Ok(UnresolvedExpr::call(if negated { "isnotnull" } else { "isnull" }, vec![left], at));
         }
         if let Some(word) = self.take_any("TRUE FALSE") {
-            let truth = Term::new(TermKind::Literal(Expr::literal(word == "TRUE", Type::Boolean)), at.clone());
-            return Ok(negate(negated, Term::call("<=>", vec![left, truth], at)));
+            let truth =
+                UnresolvedExpr::new(UnresolvedKind::Literal(Expr::literal(word == "TRUE", Type::Boolean)), at.clone());
+            return Ok(negate(negated, UnresolvedExpr::call("<=>", vec![left, truth], at)));
         }
         if !self.take("DISTINCT FROM") {
             return Err(self.expected("NULL, TRUE, FALSE, UNKNOWN or DISTINCT FROM"));
         }
-        Ok(negate(!negated, Term::call("<=>", vec![left, self.operand(VALUE)?], at)))
+        Ok(negate(!negated, UnresolvedExpr::call("<=>", vec![left, self.operand(VALUE)?], at)))
     }
 
     /// What follows `IN`.
-    fn membership(&mut self, left: Term) -> Result<Term> {
+    fn membership(&mut self, left: UnresolvedExpr) -> Result<UnresolvedExpr> {
         let at = self.at();
         // To Spark, `IN ((SELECT …))` is a list of one scalar subquery.
         let doubled = self.sees("( (") && self.peek(self.after(1)).is(")");
         if self.is_query(1) && !doubled {
             let (values, query) = (row_values(left), self.bracketed(Self::query)?);
-            return Ok(Term::new(TermKind::Subquery(SubqueryKind::In(values.len()), query, values), at));
+            return Ok(UnresolvedExpr::new(
+                UnresolvedKind::Subquery(SubqueryKind::In(values.len()), query, values),
+                at,
+            ));
         }
         let mut args = vec![left];
-        args.extend(self.bracketed_list(Self::term)?);
-        Ok(Term::call("in", args, at))
+        args.extend(self.bracketed_list(Self::expression)?);
+        Ok(UnresolvedExpr::call("in", args, at))
     }
 
-    fn prefixed(&mut self, least: u8) -> Result<Term> {
+    fn prefixed(&mut self, least: u8) -> Result<UnresolvedExpr> {
         let (at, token, next) = (self.at(), self.peek(0), self.peek(1));
         let (name, level) = if token.is_any("NOT !") && least <= PREDICATE && !next.is_any(", ) .") {
             ("not", PREDICATE)
@@ -172,53 +181,53 @@ impl Parser<'_> {
         };
         self.advance();
         let operand = self.operand(level)?;
-        self.grow(Nesting::Term).map(|()| Term::call(name, vec![operand], at))
+        self.grow(Nesting::UnresolvedExpr).map(|()| UnresolvedExpr::call(name, vec![operand], at))
     }
 
-    fn suffixed(&mut self) -> Result<Term> {
+    fn suffixed(&mut self) -> Result<UnresolvedExpr> {
         let bracketed = self.sees("(");
-        let mut term = self.primary()?;
+        let mut expression = self.primary()?;
         if !bracketed {
-            self.grow(Nesting::Term)?;
+            self.grow(Nesting::UnresolvedExpr)?;
         }
         loop {
             let at = self.at();
-            term = if self.take("[") {
+            expression = if self.take("[") {
                 let key = self.operand(VALUE)?;
                 self.expect("]")?;
-                Term::call("$extract", vec![term, key], at)
+                UnresolvedExpr::call("$extract", vec![expression, key], at)
             } else if self.take(".") {
-                Term::call("$extract", vec![term, Term::text(&self.name()?)], at)
+                UnresolvedExpr::call("$extract", vec![expression, UnresolvedExpr::text(&self.name()?)], at)
             } else if self.take("::") {
-                Term::new(TermKind::Cast(Box::new(term), self.data_type()?, CastMode::Ansi), at)
+                UnresolvedExpr::new(UnresolvedKind::Cast(Box::new(expression), self.data_type()?, CastMode::Ansi), at)
             } else if self.sees("COLLATE") && self.is_free_name(1) {
                 return Err(Error::unsupported("collations"));
             } else if self.sees(":") {
                 return Err(Error::unsupported("the `:` path operator").advise("Use get_json_object or from_json."));
             } else {
-                return Ok(term);
+                return Ok(expression);
             };
-            self.grow(Nesting::Term)?;
+            self.grow(Nesting::UnresolvedExpr)?;
         }
     }
 
-    fn primary(&mut self) -> Result<Term> {
+    fn primary(&mut self) -> Result<UnresolvedExpr> {
         let (at, token, next) = (self.at(), self.peek(0), self.peek(1));
         let kind = if self.peek(self.after(0)).is("->") {
             let names = if token.is("(") { self.bracketed_list(Self::name)? } else { vec![self.name()?] };
             self.expect("->")?;
-            TermKind::Lambda(names, Box::new(self.term()?))
+            UnresolvedKind::Lambda(names, Box::new(self.expression()?))
         } else if let Some(literal) = self.literal()? {
             literal
         } else if self.take("*") {
             self.star(Vec::new())?
         } else if token.is("(") && self.is_query(1) {
-            TermKind::Subquery(SubqueryKind::Scalar, self.bracketed(Self::query)?, Vec::new())
+            UnresolvedKind::Subquery(SubqueryKind::Scalar, self.bracketed(Self::query)?, Vec::new())
         } else if token.is("(") {
             return self.row();
         } else if token.is("EXISTS") && next.is("(") && self.is_query(2) {
             self.advance();
-            TermKind::Subquery(SubqueryKind::Exists, self.bracketed(Self::query)?, Vec::new())
+            UnresolvedKind::Subquery(SubqueryKind::Exists, self.bracketed(Self::query)?, Vec::new())
         } else if token.is("CASE")
             && !next.is_any(", . AS FROM")
             && self.level().any(|ahead| self.peek(ahead).is("WHEN"))
@@ -231,68 +240,68 @@ impl Parser<'_> {
             if self.sees("(") {
                 return self.call(&parts, at);
             }
-            if self.take(". *") { self.star(parts)? } else { TermKind::Name { parts, frame: None } }
+            if self.take(". *") { self.star(parts)? } else { UnresolvedKind::Name { parts, frame: None } }
         };
-        Ok(Term::new(kind, at))
+        Ok(UnresolvedExpr::new(kind, at))
     }
 
     /// An expression in brackets, or a row of several.
-    fn row(&mut self) -> Result<Term> {
+    fn row(&mut self) -> Result<UnresolvedExpr> {
         let at = self.at();
         self.expect("(")?;
         let mut items = self.list(Self::item)?;
-        if matches!(items.as_slice(), [Term { kind: TermKind::Alias(..), .. }]) {
+        if matches!(items.as_slice(), [UnresolvedExpr { kind: UnresolvedKind::Alias(..), .. }]) {
             return Err(self.expected("a second field, or no alias"));
         }
         self.expect(")")?;
-        Ok(if items.len() == 1 { items.remove(0) } else { Term::call("$row", items, at) })
+        Ok(if items.len() == 1 { items.remove(0) } else { UnresolvedExpr::call("$row", items, at) })
     }
 
-    fn star(&mut self, qualifier: Vec<String>) -> Result<TermKind> {
+    fn star(&mut self, qualifier: Vec<String>) -> Result<UnresolvedKind> {
         let excepts = self.sees("EXCEPT (") && !self.is_query(2) && self.take("EXCEPT");
         let except = if excepts { self.bracketed_list(Self::qualified)? } else { Vec::new() };
-        Ok(TermKind::Star { qualifier, except, frame: None })
+        Ok(UnresolvedKind::Star { qualifier, except, frame: None })
     }
 
-    fn case(&mut self) -> Result<Term> {
+    fn case(&mut self) -> Result<UnresolvedExpr> {
         let at = self.at();
         self.expect("CASE")?;
         let start = self.weight();
-        let subject = if self.sees("WHEN") { None } else { Some(self.term()?) };
+        let subject = if self.sees("WHEN") { None } else { Some(self.expression()?) };
         let (size, mut args) = (self.weight() - start, Vec::new());
         while args.is_empty() || self.sees("WHEN") {
             self.expect("WHEN")?;
-            let mut condition = self.term()?;
+            let mut condition = self.expression()?;
             if let Some(subject) = &subject {
                 self.copy(size, 1)?;
-                condition = Term::call("=", vec![subject.clone(), condition], at.clone());
+                condition = UnresolvedExpr::call("=", vec![subject.clone(), condition], at.clone());
             }
             self.expect("THEN")?;
-            args.extend([condition, self.term()?]);
+            args.extend([condition, self.expression()?]);
         }
-        args.extend(self.clause("ELSE", Self::term)?);
-        self.expect("END").map(|()| Term::call("when", args, at))
+        args.extend(self.clause("ELSE", Self::expression)?);
+        self.expect("END").map(|()| UnresolvedExpr::call("when", args, at))
     }
 }
 
-fn negate(negated: bool, term: Term) -> Term {
-    let at = term.at.clone();
-    if negated { Term::call("not", vec![term], at) } else { term }
+fn negate(negated: bool, expression: UnresolvedExpr) -> UnresolvedExpr {
+    let at = expression.at.clone();
+    if negated { UnresolvedExpr::call("not", vec![expression], at) } else { expression }
 }
 
-pub(super) fn without_alias(term: Term) -> Term {
-    match term.kind {
-        TermKind::Alias(inner, _) => *inner,
-        kind => Term::new(kind, term.at),
+pub(super) fn without_alias(expression: UnresolvedExpr) -> UnresolvedExpr {
+    match expression.kind {
+        UnresolvedKind::Alias(inner, _) => *inner,
+        kind => UnresolvedExpr::new(kind, expression.at),
     }
 }
 
 /// The fields of a row, or else the one value.
-pub(super) fn row_values(term: Term) -> Vec<Term> {
-    match term.kind {
-        TermKind::Call(call) if matches!(&*call.name, "struct" | "$row") => {
+pub(super) fn row_values(expression: UnresolvedExpr) -> Vec<UnresolvedExpr> {
+    match expression.kind {
+        UnresolvedKind::Call(call) if matches!(&*call.name, "struct" | "$row") => {
             call.args.into_iter().map(without_alias).collect()
         }
-        kind => vec![Term::new(kind, term.at)],
+        kind => vec![UnresolvedExpr::new(kind, expression.at)],
     }
 }

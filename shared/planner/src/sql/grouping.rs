@@ -5,7 +5,7 @@ use std::ops::Range;
 use sluice_model::{Error, Result, Type};
 
 use super::parser::{Nesting, Parser};
-use crate::tree::{Grouping, Term, TermKind};
+use crate::tree::{Grouping, UnresolvedExpr, UnresolvedKind};
 
 const MAX_SETS: usize = 4096;
 /// The bits of `grouping_id`.
@@ -61,7 +61,7 @@ impl Parser<'_> {
     }
 
     /// A `ROLLUP`, `CUBE` or `GROUPING SETS`, if one comes next.
-    fn sets(&mut self, keys: &mut Vec<Term>) -> Result<Option<Vec<Set>>> {
+    fn sets(&mut self, keys: &mut Vec<UnresolvedExpr>) -> Result<Option<Vec<Set>>> {
         if self.sees("ROLLUP (") || self.sees("CUBE (") {
             let expand = if self.advance().is("CUBE") { cube } else { rollup };
             return expand(&self.bracketed_list(|p| p.run(keys))?).map(Some);
@@ -71,7 +71,7 @@ impl Parser<'_> {
         }
         let mut sets = Vec::new();
         self.bracketed_list(|p| {
-            match p.nested(Nesting::Term, |p| p.sets(keys))? {
+            match p.nested(Nesting::UnresolvedExpr, |p| p.sets(keys))? {
                 Some(inner) => sets.extend(inner),
                 None => sets.push(vec![p.run(keys)?]),
             }
@@ -81,7 +81,7 @@ impl Parser<'_> {
     }
 
     /// One key, or any number in brackets.
-    fn run(&mut self, keys: &mut Vec<Term>) -> Result<Range<usize>> {
+    fn run(&mut self, keys: &mut Vec<UnresolvedExpr>) -> Result<Range<usize>> {
         if !self.sees("(") || !self.peek(self.after(0)).is_any(", )") || self.is_query(1) {
             return self.key(keys);
         }
@@ -92,19 +92,20 @@ impl Parser<'_> {
         Ok(start..keys.len())
     }
 
-    fn key(&mut self, keys: &mut Vec<Term>) -> Result<Range<usize>> {
-        keys.push(as_ordinal(self.term()?));
+    fn key(&mut self, keys: &mut Vec<UnresolvedExpr>) -> Result<Range<usize>> {
+        keys.push(as_ordinal(self.expression()?));
         Ok(keys.len() - 1..keys.len())
     }
 }
 
 /// A bare `INT` among the keys of a grouping or a sort is a place in the select list.
-pub(super) fn as_ordinal(term: Term) -> Term {
-    match &term.kind {
-        TermKind::Literal(expr) if expr.ty == Type::Int => {
-            Term::new(TermKind::Ordinal(expr.as_literal().map_or(0, |value| value.int())), term.at.clone())
-        }
-        _ => term,
+pub(super) fn as_ordinal(expression: UnresolvedExpr) -> UnresolvedExpr {
+    match &expression.kind {
+        UnresolvedKind::Literal(expr) if expr.ty == Type::Int => UnresolvedExpr::new(
+            UnresolvedKind::Ordinal(expr.as_literal().map_or(0, |value| value.int())),
+            expression.at.clone(),
+        ),
+        _ => expression,
     }
 }
 

@@ -5,14 +5,14 @@ use sluice_model::{Error, Expr, Result, Type};
 
 use super::parser::Parser;
 use super::tokens::{Kind, Token, split_suffix};
-use crate::tree::TermKind;
+use crate::tree::UnresolvedKind;
 
 const UNITS: &str = "YEAR YEARS MONTH MONTHS WEEK WEEKS DAY DAYS HOUR HOURS MINUTE MINUTES SECOND SECONDS \
     MILLISECOND MILLISECONDS MICROSECOND MICROSECONDS NANOSECOND NANOSECONDS";
 
 impl Parser<'_> {
     /// A literal, if one comes next.
-    pub(super) fn literal(&mut self) -> Result<Option<TermKind>> {
+    pub(super) fn literal(&mut self) -> Result<Option<UnresolvedKind>> {
         let (token, next) = (self.peek(0), self.peek(1));
         let expr = if token.kind == Kind::Text {
             Expr::literal(self.text()?, Type::String)
@@ -33,11 +33,11 @@ impl Parser<'_> {
         } else if self.take("X") {
             Expr::literal(bytes(&self.text()?)?, Type::Binary)
         } else if let Some(name) = self.take_any("DATE TIME TIMESTAMP TIMESTAMP_LTZ TIMESTAMP_NTZ") {
-            return Ok(Some(TermKind::Typed(parse_type(name)?, self.text()?)));
+            return Ok(Some(UnresolvedKind::Typed(parse_type(name)?, self.text()?)));
         } else {
             return Ok(None);
         };
-        Ok(Some(TermKind::Literal(expr)))
+        Ok(Some(UnresolvedKind::Literal(expr)))
     }
 
     /// One string, or several side by side.

@@ -19,7 +19,7 @@ mod windows;
 
 use sluice_model::{Error, Origin, Result};
 
-use crate::tree::{Query, Term};
+use crate::tree::{Query, UnresolvedExpr};
 use parser::Parser;
 pub(crate) use script::define;
 
@@ -29,7 +29,7 @@ pub(crate) fn query(text: &str, at: Option<&Origin>) -> Result<Query> {
 }
 
 /// One item of a select list.
-pub(crate) fn term(text: &str, at: Option<&Origin>) -> Result<Term> {
+pub(crate) fn expression(text: &str, at: Option<&Origin>) -> Result<UnresolvedExpr> {
     Parser::embedded(text, at)?.finish(Parser::item)
 }
 
@@ -73,8 +73,8 @@ mod tests {
     fn deep_and_long_text_meets_a_limit() {
         let doubling = format!("{}1{}", "CASE ".repeat(40), " WHEN 1 THEN 1 WHEN 2 THEN 2 END".repeat(40));
         for text in ["1+".repeat(50_000) + "1", "(".repeat(50_000), doubling, " ".repeat(5 << 20)] {
-            assert_eq!(term(&text, None).unwrap_err().condition(), "LIMIT_EXCEEDED");
+            assert_eq!(expression(&text, None).unwrap_err().condition(), "LIMIT_EXCEEDED");
         }
-        assert!(term(&("a OR ".repeat(5_000) + "a"), None).is_ok());
+        assert!(expression(&("a OR ".repeat(5_000) + "a"), None).is_ok());
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use sluice_model::{Error, Origin, Result};
 
 use super::tokens::{Kind, Token, tokenize};
-use crate::tree::{MAX_QUERY_DEPTH, MAX_TERM_DEPTH};
+use crate::tree::{MAX_EXPRESSION_DEPTH, MAX_QUERY_DEPTH};
 
 /// How many tokens' worth of expressions a statement may repeat.
 const MAX_COPIED: usize = 1_000_000;
@@ -20,7 +20,7 @@ const CLAUSES: &str = "FROM WHERE HAVING QUALIFY WINDOW LIMIT OFFSET SELECT LATE
 
 #[derive(Clone, Copy)]
 pub(super) enum Nesting {
-    Term,
+    UnresolvedExpr,
     Query,
 }
 
@@ -258,7 +258,7 @@ impl<'a> Parser<'a> {
 impl Nesting {
     fn check(self, levels: usize) -> Result<()> {
         let (what, most) = match self {
-            Self::Term => ("an expression", MAX_TERM_DEPTH),
+            Self::UnresolvedExpr => ("an expression", MAX_EXPRESSION_DEPTH),
             Self::Query => ("a query", MAX_QUERY_DEPTH),
         };
         if levels > most { Err(Error::limit(format!("{what} is nested more than {most} deep"))) } else { Ok(()) }

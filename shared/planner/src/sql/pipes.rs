@@ -4,7 +4,7 @@ use sluice_model::{Error, Result};
 
 use super::expressions::without_alias;
 use super::parser::{Parser, SET_OPERATORS};
-use crate::tree::{Grouping, Query, RelKind, Select, Term, TermKind};
+use crate::tree::{Grouping, Query, RelKind, Select, UnresolvedExpr, UnresolvedKind};
 
 impl Parser<'_> {
     /// What follows `|>`.
@@ -15,10 +15,10 @@ impl Parser<'_> {
             self.window_clause()?;
             select
         } else if self.take("EXTEND") {
-            Select::new(input, std::iter::once(Term::star()).chain(self.list(Self::item)?).collect())
+            Select::new(input, std::iter::once(UnresolvedExpr::star()).chain(self.list(Self::item)?).collect())
         } else if self.take("DROP") {
-            let star = TermKind::Star { qualifier: Vec::new(), except: self.list(Self::qualified)?, frame: None };
-            Select::new(input, vec![Term::new(star, at.clone())])
+            let star = UnresolvedKind::Star { qualifier: Vec::new(), except: self.list(Self::qualified)?, frame: None };
+            Select::new(input, vec![UnresolvedExpr::new(star, at.clone())])
         } else if self.take("AGGREGATE") {
             self.aggregate(input)?
         } else if token.is("WHERE") {
@@ -44,7 +44,7 @@ impl Parser<'_> {
         let mut items = self.clause("GROUP BY", |p| p.list(Self::item))?.unwrap_or_default();
         self.copy(self.weight() - start, 1)?;
         let keys: Vec<_> = items.iter().cloned().map(without_alias).collect();
-        if keys.iter().any(|key| matches!(key.kind, TermKind::Literal(_))) {
+        if keys.iter().any(|key| matches!(key.kind, UnresolvedKind::Literal(_))) {
             return Err(Error::unsupported("a position or constant as a key of AGGREGATE").advise("Name the column."));
         }
         items.extend(aggregates);

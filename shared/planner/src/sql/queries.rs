@@ -8,7 +8,7 @@ use sluice_model::{Error, Origin, Result};
 use super::grouping::as_ordinal;
 use super::parser::{Nesting, Parser, SET_OPERATORS};
 use super::tokens::Kind;
-use crate::tree::{MAX_QUERY_DEPTH, Order, Query, Rel, RelKind, Select, SetOperator, Term, TermKind};
+use crate::tree::{MAX_QUERY_DEPTH, Order, Query, Rel, RelKind, Select, SetOperator, UnresolvedExpr, UnresolvedKind};
 
 impl Parser<'_> {
     /// A node above all that this level has built.
@@ -149,15 +149,15 @@ impl Parser<'_> {
         let input = self.lateral_views(input)?;
         select.input = self.filtered(input)?;
         select.group = self.clause("GROUP BY", Self::grouping)?;
-        select.having = self.clause("HAVING", Self::term)?;
+        select.having = self.clause("HAVING", Self::expression)?;
         self.window_clause()?;
-        select.qualify = self.clause("QUALIFY", Self::term)?;
+        select.qualify = self.clause("QUALIFY", Self::expression)?;
         self.rel(RelKind::Select(Box::new(select)), at)
     }
 
     pub(super) fn filtered(&mut self, input: Query) -> Result<Query> {
         let at = self.at();
-        match self.clause("WHERE", Self::term)? {
+        match self.clause("WHERE", Self::expression)? {
             Some(condition) => self.rel(RelKind::Filter { input, condition }, at),
             None => Ok(input),
         }
@@ -167,7 +167,7 @@ impl Parser<'_> {
     pub(super) fn organized(&mut self, mut input: Query, merge: bool) -> Result<Query> {
         let at = self.at();
         // All rows are in one partition: distributing them does nothing, and sorting each partition sorts them all.
-        self.clause("DISTRIBUTE BY", |p| p.list(Self::term))?;
+        self.clause("DISTRIBUTE BY", |p| p.list(Self::expression))?;
         if self.take("ORDER BY") || self.take("SORT BY") || self.take("CLUSTER BY") {
             let order = self.sort_keys()?;
             match Arc::get_mut(&mut input).map(|rel| &mut rel.kind) {
@@ -177,8 +177,8 @@ impl Parser<'_> {
         }
         self.window_clause()?;
         let at = self.at();
-        let limit = if self.take("LIMIT ALL") { None } else { self.clause("LIMIT", Self::term)? };
-        match (limit, self.clause("OFFSET", Self::term)?) {
+        let limit = if self.take("LIMIT ALL") { None } else { self.clause("LIMIT", Self::expression)? };
+        match (limit, self.clause("OFFSET", Self::expression)?) {
             (None, None) => Ok(input),
             (limit, offset) => self.rel(RelKind::Limit { input, limit, offset }, at),
         }
@@ -187,9 +187,13 @@ impl Parser<'_> {
     fn sort_keys(&mut self) -> Result<Vec<Order>> {
         let all = self.sees("ALL");
         let keys = self.list(Self::order)?;
-        let all =
-            all && keys.len() == 1 && matches!(&keys[0].term.kind, TermKind::Name { parts, .. } if parts.len() == 1);
-        let key = |key: Order| Order { term: if all { Term::star() } else { as_ordinal(key.term) }, ..key };
+        let all = all
+            && keys.len() == 1
+            && matches!(&keys[0].expression.kind, UnresolvedKind::Name { parts, .. } if parts.len() == 1);
+        let key = |key: Order| Order {
+            expression: if all { UnresolvedExpr::star() } else { as_ordinal(key.expression) },
+            ..key
+        };
         Ok(keys.into_iter().map(key).collect())
     }
 }

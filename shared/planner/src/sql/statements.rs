@@ -195,7 +195,7 @@ impl Parser<'_> {
         self.expect("CONSTRAINT")?;
         let name = self.name()?;
         self.expect("EXPECT")?;
-        let condition = self.bracketed(Self::term)?;
+        let condition = self.bracketed(Self::expression)?;
         let on_violation = match self.take("ON VIOLATION") {
             false => OnViolation::Keep,
             true if self.take("DROP ROW") => OnViolation::Drop,

@@ -5,7 +5,7 @@ use sluice_model::{Error, JoinKind, Result};
 use super::expressions::row_values;
 use super::files::files_by_name;
 use super::parser::{Nesting, Parser};
-use crate::tree::{JoinOn, Pivot, Query, RelKind, Term, TermKind, Unpivot};
+use crate::tree::{JoinOn, Pivot, Query, RelKind, Unpivot, UnresolvedExpr, UnresolvedKind};
 
 /// Spark's name for a subquery with no alias. It hides the qualifiers inside.
 const UNNAMED: &str = "__auto_generated_subquery_name";
@@ -79,7 +79,7 @@ impl Parser<'_> {
         } else if self.take("USING") {
             JoinOn::Using(self.bracketed_list(Self::name)?)
         } else {
-            self.clause("ON", Self::term)?.map_or(JoinOn::Always, JoinOn::Condition)
+            self.clause("ON", Self::expression)?.map_or(JoinOn::Always, JoinOn::Condition)
         };
         self.rel(RelKind::Join { left: left.clone(), right, kind, on, lateral }, at).map(Some)
     }
@@ -94,7 +94,7 @@ impl Parser<'_> {
                 return p.aliased(inner, subquery.then_some(UNNAMED));
             }
             let kind = if p.take("VALUES") {
-                RelKind::Values(p.list(|p| p.term().map(row_values))?)
+                RelKind::Values(p.list(|p| p.expression().map(row_values))?)
             } else if p.take("STREAM (") {
                 let source = p.source(true)?;
                 p.expect(")").map(|()| source)?
@@ -163,9 +163,9 @@ impl Parser<'_> {
         Ok(input)
     }
 
-    fn column(&mut self) -> Result<Term> {
+    fn column(&mut self) -> Result<UnresolvedExpr> {
         let at = self.at();
-        Ok(Term::new(TermKind::Name { parts: self.qualified()?, frame: None }, at))
+        Ok(UnresolvedExpr::new(UnresolvedKind::Name { parts: self.qualified()?, frame: None }, at))
     }
 
     /// One, or several in brackets.
@@ -177,9 +177,9 @@ impl Parser<'_> {
         let aggregates = self.list(Self::item)?;
         self.expect("FOR")?;
         let (at, mut columns) = (self.at(), self.one_or_more(Self::column)?);
-        let column = if columns.len() == 1 { columns.remove(0) } else { Term::call("struct", columns, at) };
+        let column = if columns.len() == 1 { columns.remove(0) } else { UnresolvedExpr::call("struct", columns, at) };
         self.expect("IN")?;
-        let values = self.bracketed_list(|p| Ok((p.term()?, p.alias()?)))?;
+        let values = self.bracketed_list(|p| Ok((p.expression()?, p.alias()?)))?;
         Ok(Pivot { input, group: None, column, values, aggregates })
     }
 

@@ -7,10 +7,10 @@ use crate::tree::{Edge, FrameSpec, Order, Window};
 
 impl Parser<'_> {
     pub(super) fn order(&mut self) -> Result<Order> {
-        let term = self.term()?;
+        let expression = self.expression()?;
         let descending = self.take_any("ASC DESC") == Some("DESC");
         let nulls_first = self.take("NULLS FIRST") || (!self.take("NULLS LAST") && !descending);
-        Ok(Order { term, descending, nulls_first })
+        Ok(Order { expression, descending, nulls_first })
     }
 
     /// Looks ahead for the `WINDOW` clause of the `SELECT` that starts here, since uses come before definitions.
@@ -51,7 +51,7 @@ impl Parser<'_> {
             }
             let mut window = Window::default();
             if p.take("PARTITION BY") || p.take("DISTRIBUTE BY") || p.take("CLUSTER BY") {
-                window.partition = p.list(Self::term)?;
+                window.partition = p.list(Self::expression)?;
             }
             if p.take("ORDER BY") || p.take("SORT BY") {
                 window.order = p.list(Self::order)?;
@@ -77,7 +77,7 @@ impl Parser<'_> {
         };
         let back = std::mem::replace(&mut self.position, start);
         self.copy(self.after(0), 1)?;
-        let window = self.nested(Nesting::Term, Self::window)?;
+        let window = self.nested(Nesting::UnresolvedExpr, Self::window)?;
         self.position = back;
         Ok(window)
     }
@@ -89,7 +89,7 @@ impl Parser<'_> {
         if self.take("CURRENT ROW") {
             return Ok(Edge::Current);
         }
-        let offset = self.term()?;
+        let offset = self.expression()?;
         match self.take_any("PRECEDING FOLLOWING") {
             Some("PRECEDING") => Ok(Edge::Preceding(offset)),
             Some(_) => Ok(Edge::Following(offset)),

@@ -174,7 +174,7 @@ impl<'a> ViewRefresh<'a> {
         let rows_before = self.draft.base.as_ref().map(Table::row_count);
         let increment = match self.flow.increment(&inputs.gained.keys().cloned().collect::<Vec<_>>())? {
             Increment::Append(_) if rows_before != last.rows => return Err("another writer changed its rows"),
-            Increment::Fold(_) if last.state.is_empty() => {
+            Increment::Aggregate(_) if last.state.is_empty() => {
                 return Err("its groups were too many to keep, or were not all read");
             }
             increment => increment,

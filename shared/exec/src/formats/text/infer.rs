@@ -8,7 +8,7 @@ use sluice_builtins::cells::Cells;
 use sluice_builtins::json::Json;
 use sluice_model::{Error, FileSource, Format, Mode, ReadOptions, Result, Type};
 
-use super::csv::{self, Layout, Separator, Values};
+use super::csv::{self, Separator, Start, Values};
 use super::json::Documents;
 use super::{MAX_COLUMNS, TextFile};
 use crate::formats::observed::{Kind, Observed};
@@ -108,7 +108,7 @@ impl Inference {
         }
 
         let columns: Vec<_> = names.iter().map(String::as_str).collect();
-        let Layout { mut records, placement, screen } = csv::start(file, options, &columns)?;
+        let Start { mut records, placement, screen } = csv::start(file, options, &columns)?;
         let known = names.iter().zip(&placement.fields).map(|(name, index)| (name, *index));
         let extra = placement.extra.iter().filter(|_| options.by_name).map(|(index, name)| (name, Some(*index)));
         let mut undecided = Vec::new();

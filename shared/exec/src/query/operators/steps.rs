@@ -10,7 +10,7 @@ use crate::array::column::{Builder, fault};
 use crate::array::{Batch, Batches};
 use crate::expr::cast_cache::CastCache;
 use crate::io::skipping::Filters;
-use crate::query::evaluate::{Scope, Table, require};
+use crate::query::evaluate::{BatchValues, Scope, require};
 
 struct Chain<'a> {
     steps: Vec<&'a Step>,
@@ -75,7 +75,7 @@ impl<'a> Scope<'a> {
         let of_kind = |keep: bool| {
             chain.steps.iter().filter(move |step| matches!(step, Step::Filter(_)) == keep).map(|step| step.expr())
         };
-        let (computed, table): (Vec<_>, _) = (of_kind(false).collect(), Table::new(batch, chain.types));
+        let (computed, table): (Vec<_>, _) = (of_kind(false).collect(), BatchValues::new(batch, chain.types));
         let wanted = chain.types.iter().zip(&chain.needed);
         let mut builders: Vec<_> = wanted.map(|(ty, needed)| needed.then(|| Builder::new(ty, batch.height))).collect();
         let mut height = 0;
@@ -102,7 +102,7 @@ impl<'a> Scope<'a> {
 
 struct LazyRow<'a, 'b> {
     scope: &'b Scope<'a>,
-    table: &'b Table<'b>,
+    table: &'b BatchValues<'b>,
     row: usize,
     /// The position of the first computed column.
     first: usize,

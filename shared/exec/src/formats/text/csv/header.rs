@@ -13,7 +13,7 @@ use crate::formats::text::decode::Input;
 use crate::formats::wording::{self, counted, listed, shown};
 
 /// A file that has been read up to its first row of data.
-pub struct Layout {
+pub struct Start {
     pub records: Records,
     pub placement: Placement,
     pub screen: Screen,
@@ -54,7 +54,7 @@ struct Candidate {
     matched: usize,
 }
 
-pub fn start(file: &TextFile, options: &ReadOptions, columns: &[&str]) -> Result<Layout> {
+pub fn start(file: &TextFile, options: &ReadOptions, columns: &[&str]) -> Result<Start> {
     let mut input = file.open(options)?;
     let schema = Schema::new(columns);
     let candidate = schema.search(&mut input, options)?;
@@ -92,7 +92,7 @@ pub fn start(file: &TextFile, options: &ReadOptions, columns: &[&str]) -> Result
     } else if options.header && !candidate.sample.rows.is_empty() {
         placement.notices.push("The first row does not name the columns, and is read as data.".to_owned());
     }
-    Ok(Layout { records, placement, screen })
+    Ok(Start { records, placement, screen })
 }
 
 /// Spark's column names for a header: an empty name becomes `_c` and its index, and a repeated one gains its index.

@@ -21,7 +21,7 @@ use sluice_model::{Error, FileSource, Result};
 
 use super::{Piece, Reader, TextFile};
 pub(super) use columns::names;
-pub(super) use header::{Layout, start};
+pub(super) use header::{Start, start};
 use parser::Findings;
 pub(super) use parser::Parser;
 #[cfg(test)]

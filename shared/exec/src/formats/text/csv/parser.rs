@@ -5,7 +5,7 @@ use sluice_builtins::cells::Cells;
 use sluice_builtins::json::quote;
 use sluice_model::{Error, FileSource, Result, Type, Value, Zone};
 
-use super::header::{self, Layout, Placement};
+use super::header::{self, Placement, Start};
 use super::not_data::{NotData, Screen};
 use super::records::{Dialect, Record, Records};
 use super::separator::Separator;
@@ -47,7 +47,7 @@ impl Parser {
         let in_file = |column: &usize| ![rows.corrupt, rows.rescue.column].contains(&Some(*column));
         let columns = 0..rows.fields.len();
         let names: Vec<_> = columns.clone().filter(in_file).map(|column| rows.fields[column].name.as_str()).collect();
-        let Layout { records, mut placement, screen } = header::start(file, &source.options, &names)?;
+        let Start { records, mut placement, screen } = header::start(file, &source.options, &names)?;
 
         let mut places = std::mem::take(&mut placement.fields).into_iter();
         placement.fields =

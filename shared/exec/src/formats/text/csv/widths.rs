@@ -12,7 +12,7 @@ const QUOTE_ADVICE: &str =
 
 /// The first row that has a width.
 #[derive(Clone, Copy)]
-struct Row {
+struct FirstRow {
     width: usize,
     line: u64,
 }
@@ -20,13 +20,13 @@ struct Row {
 #[derive(Clone, Copy, Default)]
 pub struct Widths {
     /// The narrowest row and the widest.
-    extremes: Option<(Row, Row)>,
+    extremes: Option<(FirstRow, FirstRow)>,
 }
 
 impl Widths {
     #[inline]
     pub fn add(&mut self, record: &Record<'_>) {
-        let row = Row { width: record.width(), line: record.line };
+        let row = FirstRow { width: record.width(), line: record.line };
         self.join(Self { extremes: Some((row, row)) });
     }
 

@@ -1,6 +1,6 @@
 //! Hash aggregation. Groups come out in the order of their first rows.
 //!
-//! A fold goes on from the groups of its last run. It stores one table with a row for each group, in order: the keys,
+//! An incremental one goes on from the groups of its last run. It stores one table with a row for each group, in order: the keys,
 //! then the state of each call. After that comes a table for each `DISTINCT` call, of the arguments that it has had.
 
 mod column;
@@ -40,17 +40,20 @@ impl<'a> Scope<'a> {
         calls: &'a [AggregateCall],
         needed: &[bool],
     ) -> Result<Batches<'a>> {
-        let (folds, needed) = (matches!(plan.node, Node::IncrementalAggregate { .. }), needed[keys.len()..].to_vec());
-        let start = |(call, needed): (&'a AggregateCall, &bool)| (folds || *needed).then(|| Column::new(call, folds));
+        let (is_incremental, needed) =
+            (matches!(plan.node, Node::IncrementalAggregate { .. }), needed[keys.len()..].to_vec());
+        let start = |(call, needed): (&'a AggregateCall, &bool)| {
+            (is_incremental || *needed).then(|| Column::new(call, is_incremental))
+        };
         let columns: Vec<_> = calls.iter().zip(&needed).map(start).collect();
         let mut below = vec![false; plan.inputs[0].types.len()];
         require(
             &mut below,
             keys.iter().chain(columns.iter().flatten().flat_map(|c| c.call.args.iter().chain(&c.call.filter))),
         );
-        let partials = if folds { partials(keys, calls)? } else { Vec::new() };
+        let partials = if is_incremental { partials(keys, calls)? } else { Vec::new() };
         self.run.partials.borrow_mut().extend(partials.iter().cloned());
-        if folds && needed.contains(&false) {
+        if is_incremental && needed.contains(&false) {
             self.run.stores_unread.set(true);
         }
         let (scope, input) = (self.clone(), self.execute(&plan.inputs[0], below)?);
@@ -72,7 +75,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// The tables that a fold stores.
+/// The tables that an incremental aggregate stores.
 fn partials(keys: &[Expr], calls: &[AggregateCall]) -> Result<Vec<Rc<RefCell<Partial>>>> {
     let key = |(at, key): (usize, &Expr)| Field::new(format!("key_{at}"), key.ty.clone());
     let mut groups: Vec<_> = keys.iter().enumerate().map(key).collect();
