@@ -168,7 +168,7 @@ HEADERS = {
         mended={"a": "hive,honey\n1,lime\n", "b": "honey,hive\nheather,2\n"},
     ),
     "subtotals": Case(
-        "honey,hive\nlime,1\nheather,2\nWest total,3\nTotal,3\n", ["subtotals", "line 4", "without them"], mended=CSV
+        "honey,hive\nlime,1\nheather,2\nWest total,3\nTotal,3\n", ["subtotals", "line 4", "without totals"], mended=CSV
     ),
     "two-separators": Case(
         "1;lime,raw\n2;heather,set\n",

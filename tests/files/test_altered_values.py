@@ -131,17 +131,21 @@ def test_a_total_in_a_later_file_does_not_widen_or_refuse_a_column_of_numbers(lo
 
 @pytest.mark.parametrize(
     "last",
-    [("Total", 9, 12), ("TotalEnergies", 7, 95), ("Sumitomo", 7, 95), ("Total", 7, 12)],
-    ids=["no-sums", "longer-name", "starts-as-sum", "one-sum-by-chance"],
+    [("Total", 9, 12), ("TotalEnergies", 7, 95), ("Sumitomo", 7, 95)],
+    ids=["no-sums", "longer-name", "starts-as-sum"],
 )
 def test_a_company_that_is_called_total_is_kept(local, last):
     text = "farm,crates,kilos\nAldby,3,40\nBrook,4,55\n{},{},{}\n".format(*last)
     assert loaded(local, text, schema=HARVEST) == [*TWO_FARMS, last]
 
 
-def test_a_company_called_total_that_repeats_the_one_row_above_is_kept(local):
-    rows = loaded(local, "firm,pumps\nShell,4\nTotal,4\nEsso,6\n", schema="firm STRING, pumps INT")
-    assert rows == [("Esso", 6), ("Shell", 4), ("Total", 4)]
+@pytest.mark.parametrize(
+    "rows", ["Aldby,3,40\nBrook,4,55\nTotal,7,12\n", "Aldby,3,40\nTotal,3,40\nBrook,4,55\n"], ids=["one-sum", "repeat"]
+)
+def test_a_row_that_may_be_a_total_or_data_refuses_the_file_until_mode_settles_it(local, rows):
+    text = "farm,crates,kilos\n" + rows
+    assert "FAILFAST" in refusal(local, text, schema=HARVEST)
+    assert len(loaded(local, text, schema=HARVEST, mode="FAILFAST")) == 3
 
 
 @pytest.mark.parametrize("first", ["Aldby,3,40", "Aldby,2029-05-06,north", "Aldby,true,north"])

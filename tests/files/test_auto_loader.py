@@ -113,11 +113,14 @@ def test_rescue_keeps_new_columns_and_values_of_another_type(local, file_format,
     assert rescued(local) == {2: ("b", {"n": "five", "note": "new"})}
 
 
-def test_json_adds_a_top_level_column_and_rescues_a_nested_field_and_another_case(local):
+def test_json_adds_a_column_and_a_nested_field_and_rescues_another_case(local):
     load(loading(local, "json", inferColumnTypes="true"), "a.json", '{"id": 1, "user": {"name": "ada"}}')
     load(local, "b.json", '{"id": 2, "ID": 7, "tags": ["x"], "user": {"name": "bo", "age": 3}}')
-    assert local.rows("bronze", "id", "user", "tags") == [(1, {"name": "ada"}, None), (2, {"name": "bo"}, ["x"])]
-    assert rescued(local) == {2: ("b.json", {"ID": 7, "user": {"name": "bo", "age": 3}})}
+    assert local.rows("bronze", "id", "user", "tags") == [
+        (1, {"name": "ada", "age": None}, None),
+        (2, {"name": "bo", "age": 3}, ["x"]),
+    ]
+    assert rescued(local) == {2: ("b.json", {"ID": 7})}
 
 
 def test_a_declared_schema_rescues_when_asked(local):
@@ -193,7 +196,8 @@ def test_a_first_schema_that_breaks_a_query_is_not_kept(local):
 
 
 def test_an_unloaded_file_has_no_say_in_the_schema(local):
-    load(loading(local, inferColumnTypes="true"), "a.csv", "id,amount\n1,9\n2,100\n")
+    loading(local, inferColumnTypes="true", rescuedDataColumn="_rescued_data")
+    load(local, "a.csv", "id,amount\n1,9\n2,100\n")
     load(local, "b.csv", "id,amount,note\nTotal,n/a,x\n")
     local.sluice("unload", "b.csv")
     local.run("--full-refresh-all")
@@ -208,12 +212,12 @@ def test_the_first_spelling_of_a_name_keeps_its_column_through_a_full_refresh(lo
 
 
 def test_a_schema_that_another_table_shares_outlasts_a_full_refresh(local):
-    loading(local, inferColumnTypes="true")
+    loading(local, inferColumnTypes="true", rescuedDataColumn="_rescued_data")
     local.define(twin_sql=(local.root / "transformations/bronze.sql").read_text().replace("bronze", "twin"))
     load(local, "a.csv", "id,amount\n1,5\n")
-    load(local, "b.csv", "id,amount\n2,5.5\n")
+    load(local, "b.csv", "id,amount\n2,five\n")
     assert "twin reads it too" in local.run("--full-refresh", "bronze")
     load(local, "c.csv", "id,amount\n3,7\n")
     assert local.column("twin", "amount") == [5, 7, None]
     local.run("--full-refresh-all")
-    assert local.column("twin", "amount") == [5, 5.5, 7]
+    assert local.column("twin", "amount") == ["5", "7", "five"]

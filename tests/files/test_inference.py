@@ -69,9 +69,9 @@ def test_a_column_without_a_value_takes_the_type_of_its_first(local, kind, empty
 
 
 @pytest.mark.parametrize(
-    ("empty", "later", "wanted"), [("[]", "[3]", [3]), ('{"a":1,"b":null}', '{"a":1,"b":3}', {"a": 1, "b": 3})]
+    ("empty", "later", "wanted"), [("[]", "[3]", ["3"]), ('{"a":1,"b":null}', '{"a":1,"b":3}', {"a": 1, "b": "3"})]
 )
-def test_a_nested_field_without_a_value_takes_the_type_of_its_first(local, empty, later, wanted):
+def test_a_nested_field_without_a_value_keeps_later_values_as_text(local, empty, later, wanted):
     load(stream(local, format="json"), "a", reading("json", 1, empty))
     load(local, "b", reading("json", 2, later))
     assert dict(local.rows("bronze", "id", "value"))[2] == wanted
@@ -279,7 +279,7 @@ def test_the_rescued_column_does_not_undo_a_drop_or_a_mask_downstream(local, que
     [
         ("* EXCEPT (pin)", '{"id":2,"PIN":"pin-9944"}'),
         ("* EXCEPT (card), card.bank", '{"id":2,"card":{"bank":"Tay","pin":"pin-9944"}}'),
-        ("id, to_json(struct(_rescued_data)) AS rest", '{"id":2,"pin":"pin-9944"}'),
+        ("id, to_json(struct(id, _rescued_data)) AS rest", '{"id":2,"pin":"pin-9944"}'),
     ],
     ids=["other-case", "nested", "wrapped"],
 )

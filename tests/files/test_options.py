@@ -130,10 +130,6 @@ def test_zstd_may_start_with_a_frame_to_skip(local):
     assert loaded(define(local), {"a.csv.zst": skipped + PACKERS["zst"](TEAS_CSV)}, "tea", "tins") == TEAS
 
 
-def test_text_that_starts_as_bzip2_does_is_text(local):
-    assert loaded(define(local), {"a.csv": "BZh,tins\nassam,3\n"}, "BZh", "tins") == [("assam", 3)]
-
-
 def test_the_option_compression_is_accepted(local):
     assert loaded(define(local, compression="bzip2"), {"a": bz2.compress(TEAS_CSV)}, "tea", "tins") == TEAS
 

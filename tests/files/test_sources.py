@@ -127,7 +127,7 @@ def test_a_flow_may_read_one_folder_under_two_schemas(local):
     assert local.rows("pairs") == [(1, "x"), (1, "y")]
 
 
-@pytest.mark.parametrize("bad", ["id;v\n1;x\n", "Sales,\nid,v\n1,x\n", "Sales\n\nid,v\n1,x\n"])
+@pytest.mark.parametrize("bad", ["1,x\n2,y\n", "Sales,\n", "Sales,May\nid,v,w\n1,x,y\n2,x,y\n"])
 def test_an_unclear_first_row_does_not_become_a_streams_schema(local, bad):
     local.define(bronze_sql=bronze(schema=None))
     local.drop("input/a.csv", bad)

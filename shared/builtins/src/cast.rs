@@ -59,7 +59,16 @@ pub fn cast_value(value: Value, from: &Type, to: &Type, mode: CastMode, zone: Zo
         let items = value.list().iter().zip(pairs.iter().cycle());
         return items.map(|(item, (from, to))| cast_value(item.clone(), from, to, mode, zone)).collect();
     }
-    match convert(&value, from, to, zone) {
+    under(mode, convert(&value, from, to, zone))
+}
+
+/// The same for a text that lies elsewhere, and a type that is neither a string nor nested.
+pub fn cast_text(text: &str, to: &Type, mode: CastMode, zone: Zone) -> Result<Value> {
+    under(mode, from_text(text, to, zone))
+}
+
+fn under(mode: CastMode, result: Result<Value>) -> Result<Value> {
+    match result {
         Err(error) if mode == CastMode::Try && error.condition() != "UNSUPPORTED_FEATURE" => Ok(Value::Null),
         result => result,
     }

@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut, Range};
 
 use sluice_model::{AggregateCall, Error, Expr, ExprKind, Field, FunctionRef, Result, Type, Value, Zone};
 
+use crate::groups::{Groups, groups_of};
 use crate::interpreter::{Env, Interpreter, Row};
 use crate::signature::Signature;
 use crate::{coerce, constant, unify};
@@ -28,6 +29,11 @@ pub trait Accumulator {
 
     /// None if the aggregate cannot go on in a later run.
     fn state(&mut self) -> Option<&mut dyn State> {
+        None
+    }
+
+    /// No groups yet, if those of this aggregate can lie side by side and not each in a box.
+    fn unboxed(&self) -> Option<Box<dyn Groups>> {
         None
     }
 }
@@ -87,9 +93,18 @@ pub struct Function {
 }
 
 fn entry(names: &'static str, signature: &'static str, evaluation: Evaluation) -> Function {
-    let (signature, stability) = (Signature::parse(signature), Stability::Pure);
-    let (rule, lambda, strict, generator) = (None, None, true, false);
-    Function { names, signature, evaluation, rule, lambda, strict, stability, generator, family: "", slot: 0 }
+    Function {
+        names,
+        signature: Signature::parse(signature),
+        evaluation,
+        rule: None,
+        lambda: None,
+        strict: true,
+        stability: Stability::Pure,
+        generator: false,
+        family: "",
+        slot: 0,
+    }
 }
 
 /// See [`Signature`] for the notation.
@@ -198,6 +213,24 @@ impl Function {
             Evaluation::Aggregate(start) => Ok(start(call)),
             _ => Err(Error::internal(format!("{} is not an aggregate", self.name()))),
         }
+    }
+
+    pub fn start_groups<'a>(&self, call: &'a AggregateCall) -> Result<Box<dyn Groups + 'a>> {
+        match self.evaluation {
+            Evaluation::Aggregate(start) => Ok(start(call).unboxed().unwrap_or_else(|| groups_of(move || start(call)))),
+            _ => Err(Error::internal(format!("{} is not an aggregate", self.name()))),
+        }
+    }
+
+    /// Gives a call's value from those of its arguments. None if the function evaluates its arguments itself.
+    pub fn on_values<'a>(
+        &self,
+        args: &'a [Expr],
+        ty: &'a Type,
+        env: &'a Env,
+    ) -> Option<impl Fn(&[Value]) -> Result<Value> + 'a> {
+        let Evaluation::Kernel(kernel) = self.evaluation else { return None };
+        Some(move |values: &[Value]| kernel(values, &Call { ty, args, env }))
     }
 
     /// The values of a ranking or offset function, or None for an aggregate.

@@ -298,9 +298,23 @@ impl Converter<'_> {
         }
     }
 
+    /// A file's number in quotes, as the option `locale` reads it.
+    fn in_locale(&self, text: &str) -> Option<String> {
+        self.options.number_style.filter(|_| self.rules != Rules::Spark)?.plain(text)
+    }
+
+    /// A file's number such as 20310301, as an option such as `dateFormat` reads it.
+    fn in_time_format(&self, digits: &str, ty: &Type) -> Result<Option<Value>> {
+        match self.rules != Rules::Spark && ty.is_datetime() && time_format(ty, self.options).is_some() {
+            true => read_time(digits, ty, self.options, self.env),
+            false => Ok(None),
+        }
+    }
+
     pub fn convert(&mut self, json: &Json, ty: &Type) -> Result<Value> {
         let value = match (json, ty) {
             (Json::Null, _) => Some(Value::Null),
+            (Json::Number(digits), _) if let Some(time) = self.in_time_format(digits, ty)? => Some(time),
             _ if self.would_alter(json, ty) => None,
             (Json::Text(_), Type::String) => Some(json.to_plain().into()),
             (_, Type::String) => {
@@ -309,6 +323,9 @@ impl Converter<'_> {
             (Json::Text(text), Type::Decimal(..)) if self.options.number_style.is_some() => {
                 let plain = self.options.number_style.and_then(|style| style.plain(text));
                 plain.and_then(|plain| decimal::parse(&plain, ty)).and_then(Result::ok)
+            }
+            (Json::Text(text), Type::Float | Type::Double) if let Some(plain) = self.in_locale(text) => {
+                parse_double(&plain, ty).map(Value::Float)
             }
             (Json::Bool(value), Type::Boolean) => Some((*value).into()),
             (Json::Number(text), Type::Float | Type::Double) => parse_double(text, ty).map(Value::Float),

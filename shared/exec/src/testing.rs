@@ -39,7 +39,7 @@ impl Storage for MemoryStorage {
 }
 
 /// Every table has these.
-fn columns() -> Vec<Field> {
+pub fn columns() -> Vec<Field> {
     let types = [Type::String, Type::Int, Type::Long, Type::Double, Type::Decimal(10, 2), Type::Date];
     ["s", "i", "n", "x", "m", "d"].into_iter().zip(types).map(|(name, ty)| Field::new(name, ty)).collect()
 }
@@ -135,11 +135,11 @@ impl View {
     pub fn insert(&mut self, name: &str, rows: &[Vec<Value>]) {
         let (columns, moment) = (columns(), self.moment());
         let target = Target { layout: Layout::fresh(&columns), folder: Location::s3("lake", name) };
-        let batches = Box::new(std::iter::once(Batch::from_rows(rows, &types(&columns))));
+        let batches = crate::array::batch::pieces(Batch::from_rows(rows, &types(&columns)).unwrap());
         self.drops.push((table(name), self.engine.write(batches, &columns, &target, moment).unwrap()));
     }
 
-    fn feeds(&self, plan: &Plan) -> Vec<(Input, Feed)> {
+    pub fn feeds(&self, plan: &Plan) -> Vec<(Input, Feed)> {
         let feed = |input: &Input| {
             let Input::Table { name, streaming, .. } = input else { panic!("these views read no files") };
             let drops = self.drops.iter().skip(if *streaming { self.position } else { 0 });

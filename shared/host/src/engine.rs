@@ -9,7 +9,7 @@ use sluice_model::{
     Moment, Overlap, Pipeline, Prefix, Produced, Reads, Result, Rows, RunJob, Sink, SourceSchema, Spec, StageJob,
     Staged, Target, Zone, widened,
 };
-use sluice_planner::{Definitions, Home, Lookup, plan_pipeline};
+use sluice_planner::{Definitions, Home, Lookup, optimize, plan_pipeline};
 use sluice_runner::Engine;
 
 use crate::lookup::{Asking, Finder, Plan};
@@ -150,7 +150,13 @@ impl Engine for Local {
     }
 
     async fn run(&self, job: RunJob) -> Result<Produced> {
-        self.work(move |engine| if job.flow.merge.is_some() { engine.merge(&job) } else { engine.run(&job) }).await
+        self.work(move |engine| {
+            let mut job = RunJob { plan: optimize(&job.plan, &job.feeds), ..job };
+            // The engine falls back on the flow's own plan.
+            job.flow.plan = optimize(&job.flow.plan, &job.feeds);
+            if job.flow.merge.is_some() { engine.merge(&job) } else { engine.run(&job) }
+        })
+        .await
     }
 
     async fn rewrite(&self, rows: Vec<Rows>, target: Target, moment: Moment) -> Result<Rows> {

@@ -9,7 +9,7 @@ use sluice_exec::Answer;
 use sluice_ledger::{Catalog, Checkpoints, Ledger, Services};
 use sluice_local::Store;
 use sluice_model::{Bindings, Error, Feed, FileSource, Input, Moment, Pipeline, Result};
-use sluice_planner::{Analysis, Home, plan_frame, plan_query};
+use sluice_planner::{Analysis, Home, optimize, plan_frame, plan_query};
 use sluice_runner::{Runner, list_batch_source};
 use sluice_tables::Tables;
 use tokio::runtime::Handle;
@@ -164,13 +164,8 @@ impl Host {
                 .into_iter()
                 .map(|input| Ok((input.clone(), finder.runtime.block_on(feed(input))?)));
             let moment = Moment { now: services.clock.now(), seed: [services.clock.random(), services.clock.random()] };
-            finder.engine.query(
-                &planned.plan,
-                &planned.columns,
-                &feeds.collect::<Result<Vec<_>>>()?,
-                finder.zone,
-                moment,
-            )
+            let feeds = feeds.collect::<Result<Vec<_>>>()?;
+            finder.engine.query(&optimize(&planned.plan, &feeds), &planned.columns, &feeds, finder.zone, moment)
         })
         .await
     }

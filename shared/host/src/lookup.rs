@@ -204,7 +204,7 @@ async fn witnesses(ledger: &Ledger, source: &FileSource, files: Vec<ObjectInfo>)
     let records = ledger.quarantined(None).await?.into_iter().filter_map(|stored| stored.value);
     // A quarantined file may need another type. A stream that evolves finds its columns when it is tried again.
     let kept_out = records.filter(|record| match record.standing {
-        Standing::Quarantined => source.options.evolves,
+        Standing::Quarantined => source.options.evolves && !record.reason.contains(Error::TYPE_TOO_NARROW),
         Standing::Ignored => false,
         _ => true,
     });

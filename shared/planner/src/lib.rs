@@ -8,6 +8,7 @@ mod connect;
 mod definitions;
 mod graph;
 mod naming;
+mod optimize;
 mod sql;
 mod tree;
 
@@ -15,6 +16,7 @@ use sluice_model::{Error, Settings};
 
 pub use definitions::Definitions;
 pub use graph::{Analysis, ColumnsSeen, Home, Lookup, Planned, plan_frame, plan_pipeline, plan_query};
+pub use optimize::optimize;
 
 impl Definitions {
     /// Adds what a `.sql` file declares, and gives the faults of its statements.

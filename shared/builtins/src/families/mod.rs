@@ -13,7 +13,7 @@ mod maps;
 mod math;
 mod operators;
 mod predicates;
-mod regex;
+pub(crate) mod regex;
 mod session;
 mod strings;
 mod structs;

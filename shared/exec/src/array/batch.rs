@@ -93,7 +93,11 @@ impl Batch {
     }
 
     pub fn take(&self, rows: &[usize]) -> Result<Self> {
-        let rows = IdxCa::from_vec(PlSmallStr::EMPTY, rows.iter().map(|row| *row as IdxSize).collect());
+        self.take_indexes(rows.iter().map(|row| *row as IdxSize).collect())
+    }
+
+    pub fn take_indexes(&self, rows: Vec<IdxSize>) -> Result<Self> {
+        let rows = IdxCa::from_vec(PlSmallStr::EMPTY, rows);
         self.map(rows.len(), |series| series.take(&rows).map_err(fault))
     }
 

@@ -4,8 +4,14 @@ pub mod batch;
 pub mod column;
 pub mod conform;
 pub mod convert;
+pub mod keys;
 pub mod order;
+pub mod partitions;
 pub mod prefix;
 pub mod strings;
 
+use std::sync::LazyLock;
+
 pub use batch::{Batch, Batches, types};
+
+pub static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));

@@ -49,7 +49,9 @@ impl Misfits {
         }
         match self.is_inferred[column] {
             true => error.advise(self.for_inferred(field)),
-            false => error.advise("Correct the value, or declare the column as STRING and convert it in the query."),
+            false => error
+                .advise("Correct the value, or declare the column as STRING and convert it in the query.")
+                .advise(BY_NEW_TYPE),
         }
         .advise(BY_MODE)
     }
@@ -64,6 +66,8 @@ impl Misfits {
 }
 
 pub const BY_MODE: &str = "To load only the other rows, set the option `mode` to DROPMALFORMED.";
+
+pub const BY_NEW_TYPE: &str = "A streaming table that has the column needs a full refresh to change its type.";
 
 /// The runner takes this for a request to widen the stream's schema. Users see it only if that cannot be done.
 pub fn too_narrow(field: &Field) -> Error {
@@ -94,10 +98,10 @@ fn of_notation(text: &str, field: &Field) -> Option<String> {
              in the query, with date_add or timestamp_millis. Digits such as 20310301 need the option `{format_option}`."
         ),
         Type::Date if text.contains(':') && sluice_builtins::parse_date(text).is_some() => {
-            "A DATE would lose the time of day. Declare the column as TIMESTAMP.".to_owned()
+            format!("A DATE would lose the time of day. Declare the column as TIMESTAMP. {BY_NEW_TYPE}")
         }
         Type::TimestampNtz if sluice_builtins::TimeText::parse(text).is_some_and(|time| time.zone.is_some()) => {
-            "A TIMESTAMP_NTZ would lose the time zone. Declare the column as TIMESTAMP.".to_owned()
+            format!("A TIMESTAMP_NTZ would lose the time zone. Declare the column as TIMESTAMP. {BY_NEW_TYPE}")
         }
         ty if ty.is_datetime() => format!("Correct the value, or describe it in the option `{format_option}`."),
         _ => return None,

@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::mpsc::sync_channel;
 use std::thread::{Builder, JoinHandle};
 
 use bytes::Bytes;
 use sluice_model::{Error, Location, Result};
 
 use crate::array::Batches;
+use crate::array::CORES;
 use crate::formats::parquet::Decoder;
 use crate::io::Storage;
 
@@ -54,15 +54,21 @@ impl Iterator for ReadAhead {
     }
 }
 
-/// Decodes each row group on another thread, while the one before it is in use.
-pub fn decode_ahead(mut decoder: Decoder) -> Result<Batches<'static>> {
+/// Decodes the next row groups on other threads, while the one before them is in use.
+pub fn decode_ahead(decoder: Decoder) -> Batches<'static> {
     if decoder.groups_left() < 2 {
-        return Ok(Box::new(decoder));
+        return Box::new(decoder);
     }
-    let (batches, received) = sync_channel(0);
-    let thread =
-        Builder::new().spawn(move || decoder.all(|batch| batches.send(batch).is_ok())).map_err(Error::outage)?;
-    // A closed channel alone does not show that every row came.
-    let failure = std::iter::once_with(|| thread.join().err().map(|_| Err(Error::internal("a decoder stopped"))));
-    Ok(Box::new(received.into_iter().chain(failure.flatten())))
+    let decoder = Arc::new(decoder);
+    let mut started = (0..decoder.groups_left()).map(move |at| {
+        let decoder = decoder.clone();
+        Builder::new().spawn(move || decoder.group(at))
+    });
+
+    let mut decoding: VecDeque<_> = started.by_ref().take(*CORES).collect();
+    Box::new(std::iter::from_fn(move || {
+        let joined = decoding.pop_front()?.map_err(Error::outage).map(JoinHandle::join);
+        decoding.extend(started.next());
+        Some(joined.and_then(|batch| batch.unwrap_or_else(|_| Err(Error::internal("a decoder stopped")))))
+    }))
 }

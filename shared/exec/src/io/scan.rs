@@ -23,12 +23,17 @@ struct StoredScan {
     /// Of the layout's columns.
     needed: Vec<bool>,
     conform: Conform,
+    columns: Vec<Field>,
+    filters: Filters,
 }
 
 impl StoredScan {
     fn read(self: Rc<Self>, file: DataFile, bytes: Bytes) -> Result<Batches<'static>> {
         let decoder = Decoder::by_id(bytes, &self.layout, &self.needed, &file.partition);
-        let batches = decode_ahead(decoder.map_err(|error| error.in_file(&file.location))?)?;
+        let mut decoder = decoder.map_err(|error| error.in_file(&file.location))?;
+        decoder.retain_groups(|rows, stats| self.filters.admit_rows(rows, &self.layout, &self.columns, stats));
+
+        let batches = decode_ahead(decoder);
         Ok(Box::new(
             batches.map(move |batch| self.conform.apply(&batch.map_err(|error| error.in_file(&file.location))?)),
         ))
@@ -51,10 +56,11 @@ pub fn staged(
     columns: &[Field],
     needed: &[bool],
 ) -> Result<Batches<'static>> {
-    scan(storage, rows, needed, |layout| Ok(Conform::converting(&layout.columns, columns)), |_, _| true)
+    let conform = |layout: &Layout| Ok(Conform::converting(&layout.columns, columns));
+    scan(storage, rows, columns, needed, conform, &Filters::default())
 }
 
-/// Leaves out the files in which no row can pass the filters.
+/// Leaves out the files and row groups in which no row can pass the filters.
 pub fn stored_where(
     storage: &Arc<dyn Storage>,
     rows: &[Rows],
@@ -63,21 +69,28 @@ pub fn stored_where(
     filters: &Filters,
 ) -> Result<Batches<'static>> {
     let conform = |layout: &Layout| Conform::new(&layout.columns, columns);
-    scan(storage, rows, needed, conform, |file, layout| filters.admit_stored(file, layout, columns))
+    scan(storage, rows, columns, needed, conform, filters)
 }
 
 fn scan(
     storage: &Arc<dyn Storage>,
     rows: &[Rows],
+    columns: &[Field],
     needed: &[bool],
     conform: impl Fn(&Layout) -> Result<Conform>,
-    admit: impl Fn(&DataFile, &Layout) -> bool,
+    filters: &Filters,
 ) -> Result<Batches<'static>> {
     let mut files = Vec::new();
     for rows in rows.iter().filter(|rows| !rows.files.is_empty()) {
         let conform = conform(&rows.layout)?;
-        let scan = Rc::new(StoredScan { layout: rows.layout.clone(), needed: conform.needed(needed), conform });
-        let admitted = rows.files.iter().filter(|file| admit(file, &rows.layout));
+        let scan = Rc::new(StoredScan {
+            layout: rows.layout.clone(),
+            needed: conform.needed(needed),
+            conform,
+            columns: columns.to_vec(),
+            filters: filters.clone(),
+        });
+        let admitted = rows.files.iter().filter(|file| filters.admit_stored(file, &rows.layout, columns));
         files.extend(admitted.map(|file| (scan.clone(), file.clone())));
     }
 

@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use sluice_builtins::cells::is_whole_time;
 use sluice_builtins::{Env, cast_value};
 use sluice_model::{
-    Body, CastMode, Error, Field, FileSource, Format, Location, ObjectInfo, Result, SourceSchema, Type, Value, Zone,
-    same_name,
+    Body, CastMode, Error, Field, FileSource, Format, Location, ObjectInfo, ReadOptions, Result, SourceSchema, Type,
+    Value, Zone, same_name,
 };
 
 use crate::array::batch::unread;
@@ -171,14 +172,16 @@ impl SourceFile {
     }
 }
 
-/// Refuses a folder's value that its column's type cannot hold, or that an inferred one would alter.
+/// Refuses a folder's value that its column's type cannot hold, or would alter.
 fn check_folder(source: &FileSource, location: &Location, column: &Field, is_cast: bool, zone: Zone) -> Result<()> {
     let folder = source.partition_values(location).into_iter().rfind(|(key, _)| same_name(key, &column.name));
     let Some((_, Some(text))) = folder else { return Ok(()) };
     let kind = Kind::of_folder(&text);
-    let is_altered =
-        (column.ty.is_numeric() && !kind.fits(&column.ty)) || (column.ty == Type::Date && kind != Kind::Date);
-    if is_cast && !(is_altered && source.infers(&column.name)) {
+    let is_altered = match source.infers(&column.name) {
+        true => (column.ty.is_numeric() && !kind.fits(&column.ty)) || (column.ty == Type::Date && kind != Kind::Date),
+        false => !is_whole_time(text.trim(), &column.ty, &ReadOptions::default()),
+    };
+    if is_cast && !is_altered {
         return Ok(());
     }
 

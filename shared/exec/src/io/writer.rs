@@ -9,7 +9,7 @@ use polars::prelude::PlIndexMap;
 use sluice_model::{DataFile, Error, Field, Result, Rows, Target, Type, Value};
 
 use crate::array::Batch;
-use crate::array::column::{self, Cells, read_row};
+use crate::array::column::{Cells, read_row};
 use crate::array::conform::Conform;
 use crate::array::order::SortKeys;
 use crate::formats::parquet::{Encoder, FILE_BYTES};
@@ -170,9 +170,9 @@ impl Files {
         if !self.target.layout.sort.is_empty() {
             let mut keys = SortKeys::default();
             for at in &self.target.layout.sort {
-                keys.push(column::values(&batch.columns[*at], &self.types[*at])?, false, true);
+                keys.push(&batch.columns[*at], &self.types[*at], false, true)?;
             }
-            batch = batch.take(&keys.sorted(batch.height))?;
+            batch = batch.take_indexes(keys.sorted(batch.height)?)?;
         }
         let mut encoder = partition.encoder.take().map_or_else(|| Encoder::new(&self.target.layout), Ok)?;
         encoder.push(&batch)?;

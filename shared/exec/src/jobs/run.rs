@@ -62,8 +62,11 @@ impl Engine {
         let recalled = seen.iter().enumerate().map(|(at, seen)| self.recall(&mut seen.borrow_mut(), job.state.get(at)));
         let known = recalled.collect::<Result<Vec<_>>>()?;
         let rows = self.write(batches, &job.columns, &job.target, job.moment)?;
-        let state =
-            seen.iter().zip(known).enumerate().map(|(at, (seen, known))| self.remember(&seen.borrow(), known, at, job));
+        let state = seen
+            .iter()
+            .zip(known)
+            .enumerate()
+            .map(|(at, (seen, known))| self.remember(&mut seen.borrow_mut(), known, at, job));
         Ok((rows, state.collect::<Result<_>>()?))
     }
 }

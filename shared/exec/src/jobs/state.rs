@@ -5,8 +5,10 @@ use std::rc::Rc;
 
 use sluice_model::{Error, Field, Layout, Result, Rows, RunJob, Target, Type};
 
-use crate::array::batch::{BATCH_ROWS, pieces};
-use crate::array::{Batch, types};
+use crate::array::Batch;
+use crate::array::batch::pieces;
+use crate::array::column::Cells;
+use crate::array::keys::KeySet;
 use crate::io::scan;
 use crate::io::writer::Writer;
 use crate::jobs::engine::{Engine, file_name};
@@ -69,20 +71,22 @@ impl Engine {
             .advise("Change them back, or rebuild the table with `sluice run --full-refresh`."));
         }
         for batch in scan::stored(&self.storage, std::slice::from_ref(state), &columns, &vec![true; columns.len()])? {
-            seen.keys.extend(batch?.rows(&seen.types)?);
+            let batch = batch?;
+            let cells = batch.columns.iter().zip(&seen.types).map(|(series, ty)| Cells::new(series, ty));
+            seen.keys.number_all(&cells.collect::<Result<Vec<_>>>()?, batch.height);
         }
-        Ok(seen.keys.len())
+        Ok(seen.keys.count())
     }
 
-    pub(crate) fn remember(&self, seen: &Seen, known: usize, place: usize, job: &RunJob) -> Result<Rows> {
+    pub(crate) fn remember(&self, seen: &mut Seen, known: usize, place: usize, job: &RunJob) -> Result<Rows> {
         let columns = columns(&seen.types);
         let target = Target { layout: Layout::fresh(&columns), folder: job.state_folder.clone() };
         let kept = job.state.get(place).filter(|state| state.files.len() < MAX_FILES && state.layout == target.layout);
         let mut writer = Writer::new(&self.storage, &columns, &target, file_name(job.moment, place + 1))?;
-        let mut keys = seen.keys.iter().skip(if kept.is_some() { known } else { 0 }).cloned().peekable();
-        while keys.peek().is_some() {
-            writer.push(Batch::from_rows(&keys.by_ref().take(BATCH_ROWS).collect::<Vec<_>>(), &types(&columns))?)?;
-        }
+        let keys = std::mem::replace(&mut seen.keys, KeySet::new([])).finish()?;
+        let first = if kept.is_some() { known } else { 0 };
+        pieces(keys.slice(first, keys.height - first)).try_for_each(|batch| writer.push(batch?))?;
+
         let mut state = writer.finish()?;
         state.files.iter_mut().for_each(|file| file.stats.clear());
         state.files.splice(0..0, kept.iter().flat_map(|kept| kept.files.iter().cloned()));

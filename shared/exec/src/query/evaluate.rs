@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use polars::prelude::{BooleanChunked, Series};
 use sluice_builtins::{Interpreter, Row};
-use sluice_model::{Expr, ExprKind, Result, Subquery, Type, Value};
+use sluice_model::{ErrorKind, Expr, ExprKind, Result, Subquery, Type, Value};
 
 use crate::array::Batch;
 use crate::array::column::{self, Builder, Cells, fault};
@@ -71,7 +71,7 @@ impl Scope<'_> {
 
     /// `casts` must be of the same rows as `batch`.
     pub fn evaluate_with(&self, expr: &Expr, batch: &Batch, casts: &CastCache) -> Result<Series> {
-        self.vectorised(expr, batch, casts).or_else(|_| self.interpreted(expr, batch))
+        unless_about_values(self.vectorised(expr, batch, casts), || self.interpreted(expr, batch))
     }
 
     pub fn mask(&self, condition: &Expr, batch: &Batch) -> Result<BooleanChunked> {
@@ -94,6 +94,10 @@ impl Scope<'_> {
         };
         match &expr.kind {
             _ if batch.height == 0 => Ok(column::nulls(&expr.ty, 0)),
+            // A column of nulls may have no type.
+            ExprKind::Column(index) if batch.columns[*index].dtype().is_null() => {
+                Ok(column::nulls(&expr.ty, batch.height))
+            }
             ExprKind::Column(index) => Ok(batch.columns[*index].clone()),
             ExprKind::Literal(value) => column::repeat(value, &expr.ty, batch.height),
             _ => casts.get_or(expr, compute),
@@ -115,6 +119,14 @@ impl Scope<'_> {
             builder.push(&interpreter.eval(expr, &Cursor { scope: self, cells: &cells, row })?);
         }
         builder.finish()
+    }
+}
+
+/// Has `exact` decide after an error about a value. Any other error is no value's doing, and must not be hidden.
+pub fn unless_about_values<T>(quick: Result<T>, exact: impl FnOnce() -> Result<T>) -> Result<T> {
+    match quick {
+        Err(error) if error.kind() == ErrorKind::Invalid && error.condition() != "INTERNAL_ERROR" => exact(),
+        other => other,
     }
 }
 

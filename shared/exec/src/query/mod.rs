@@ -1,5 +1,7 @@
 //! Executes a typed plan as a chain of iterators over batches.
 
+#[cfg(test)]
+mod agreement;
 pub mod evaluate;
 pub mod operators;
 pub mod partial;

@@ -92,11 +92,16 @@ impl<'a> Scope<'a> {
                 Ok(Box::new(inputs.collect::<Result<Vec<_>>>()?.into_iter().flatten()))
             }
             Node::Distinct(keys, _) => self.distinct(plan, keys, needed),
-            Node::Sort(keys) => self.sort(plan, keys, &needed),
+            Node::Sort(keys) => self.sort(plan, keys, &needed, None),
             Node::Limit { skip, take } => {
-                Ok(limit(self.execute(&plan.inputs[0], needed)?, *skip, take.unwrap_or(usize::MAX)))
+                let input = &plan.inputs[0];
+                let rows = match &input.node {
+                    Node::Sort(keys) => self.sort(input, keys, &needed, take.map(|take| take.saturating_add(*skip)))?,
+                    _ => self.execute(input, needed)?,
+                };
+                Ok(limit(rows, *skip, take.unwrap_or(usize::MAX)))
             }
-            Node::Window(windows) => self.windows(plan, windows, needed),
+            Node::Window(windows) => self.windows(plan, windows, needed, &filters),
             Node::Generate { rows, outer } => self.generate(plan, rows, *outer, needed),
         }
     }

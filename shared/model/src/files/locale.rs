@@ -22,12 +22,13 @@ impl NumberStyle {
         let language = if language == "no" { "nb" } else { &language };
         let regional = format!("{language}-{}", parts.next_back().unwrap_or_default().to_uppercase());
 
-        let locale = Locale::from_name(regional).or_else(|_| Locale::from_name(language)).map_err(|_| {
-            Error::new(
-                "INVALID_OPTIONS",
-                format!("the option `locale` must be a language tag such as de-DE, not `{tag}`"),
-            )
-        })?;
+        let locale =
+            [&regional, language].into_iter().find_map(|name| Locale::from_name(name).ok()).ok_or_else(|| {
+                Error::new(
+                    "INVALID_OPTIONS",
+                    format!("the option `locale` must be a language tag such as de-DE, not `{tag}`"),
+                )
+            })?;
         let mark = |text: &str| text.chars().next().unwrap_or(' ');
         Ok(Self { decimal_mark: mark(locale.decimal()), group_mark: mark(locale.separator()) })
     }

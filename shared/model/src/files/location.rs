@@ -67,11 +67,7 @@ impl Location {
 
     /// The folder that holds it.
     pub fn parent(&self) -> Self {
-        Self(
-            self.without_slash()
-                .rsplit_once('/')
-                .map_or_else(|| self.0.clone(), |(folder, _)| format!("{folder}/").into()),
-        )
+        Self(self.without_slash().rsplit_once('/').map_or_else(|| self.0.clone(), |(folder, _)| format!("{folder}/")))
     }
 
     pub fn file_name(&self) -> &str {

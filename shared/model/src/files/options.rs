@@ -68,7 +68,7 @@ pub enum Overwrite {
 }
 
 /// When the first row of a CSV file is its header, provided that [`ReadOptions::header`] is true.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub enum HeaderRule {
     #[default]
     Always,

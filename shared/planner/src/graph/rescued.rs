@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use sluice_builtins::call;
-use sluice_model::{Expr, Input, Result, Type};
+use sluice_model::{Expr, ExprKind, Input, Result, Type};
 
 use super::lineage::{InputColumn, provenance};
 use crate::analyze::Relation;
@@ -31,18 +31,50 @@ impl Rescued {
     ///
     /// A query that names it and reads a table is there to show the misfits, so it loses only those that it masks.
     pub fn conceal(&self, relation: &mut Relation) -> Result<()> {
-        let is_rescued = |column: &&InputColumn| self.names.contains(&column.name);
         if self.names.is_empty() {
             return Ok(());
         }
-        let plan = relation.clone().finish();
+        let mut outputs = relation.outputs();
+        let mut values: Vec<_> = outputs.iter_mut().map(|(_, value)| value).collect();
+        let shown: Vec<_> = values.iter().map(|value| (**value).clone()).collect();
+        for value in &mut values {
+            self.conceal_in_structs(value, &shown, relation)?;
+        }
+        self.conceal_among(values, &[], relation)?;
+
+        if outputs != relation.outputs() {
+            relation.set_outputs(outputs);
+            relation.earlier.clear();
+        }
+        Ok(())
+    }
+
+    /// A struct passes a column on as well, as in `to_json(struct(* EXCEPT (pin)))`.
+    fn conceal_in_structs(&self, value: &mut Expr, shown: &[Expr], relation: &Relation) -> Result<()> {
+        if matches!(value.kind, ExprKind::Lambda(..) | ExprKind::Subquery(_)) {
+            return Ok(());
+        }
+        for child in value.children_mut() {
+            self.conceal_in_structs(child, shown, relation)?;
+        }
+        match value.as_call("named_struct") {
+            Some(_) => self.conceal_among(value.children_mut(), shown, relation),
+            None => Ok(()),
+        }
+    }
+
+    /// Only `values` are changed. What is `beside` them is passed on too.
+    fn conceal_among(&self, values: Vec<&mut Expr>, beside: &[Expr], relation: &Relation) -> Result<()> {
+        let mut all = relation.clone();
+        let named = values.iter().map(|value| &**value).chain(beside).map(|value| (String::new(), value.clone()));
+        all.set_outputs(named.collect());
+        let plan = all.finish();
         let sources = provenance(&plan);
         let passed: BTreeSet<_> = sources.iter().flat_map(|source| &source.copies).collect();
         let read: BTreeSet<_> = sources.iter().flat_map(|source| &source.reads).collect();
 
-        let mut outputs = relation.outputs();
-        for ((_, value), source) in outputs.iter_mut().zip(&sources).filter(|((_, value), _)| value.ty == Type::String)
-        {
+        let is_rescued = |column: &&InputColumn| self.names.contains(&column.name);
+        for (value, source) in values.into_iter().zip(&sources).filter(|(value, _)| value.ty == Type::String) {
             let mut concealed = BTreeSet::new();
             for input in plan.scans() {
                 let columns = InputColumn::all(input);
@@ -60,11 +92,6 @@ impl Rescued {
                     Expr::literal(concealed.into_iter().collect::<sluice_model::Value>(), Type::array(Type::String));
                 *value = call("$without_members", vec![value.clone(), names], relation.zone)?;
             }
-        }
-
-        if outputs != relation.outputs() {
-            relation.set_outputs(outputs);
-            relation.earlier.clear();
         }
         Ok(())
     }

@@ -57,7 +57,8 @@ fn check_columns(source: &FileSource) -> Result<()> {
         }
         if source.format == Format::Csv && column.ty.is_nested() {
             let message = format!("a CSV file cannot hold `{}`, which is {}", column.name, column.ty.sql());
-            return Err(Error::new("UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE", message));
+            return Err(Error::new("UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE", message)
+                .advise("Declare it as STRING and convert it in the query."));
         }
     }
     source.corrupt_column().map(drop)

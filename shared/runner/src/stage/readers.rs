@@ -92,7 +92,14 @@ pub(crate) fn definition(pipeline: &Pipeline, readers: &[Reader], generations: &
     // A full refresh forgets the version that a rejected one would have overwritten.
     let rejecting = readers.iter().filter(|reader| reader.on_overwrite() == Overwrite::Reject);
     let resets: Vec<_> = rejecting.map(|reader| generations.of(&reader.dataset.name).number).collect();
-    Digest::of(&(fingerprints, resets))
+
+    // A flow's fingerprint leaves these out.
+    let sources = readers.iter().flat_map(|reader| &reader.sources);
+    let rules = sources.map(|source| {
+        let options = &source.options;
+        (options.header_rule, options.rescues_misfits, options.widens_before_rescue, &source.hinted)
+    });
+    Digest::of(&(fingerprints, resets, rules.collect::<Vec<_>>()))
 }
 
 /// Changes with anything else that could settle a doubt about a file: an overwrite option, or a rebuild.

@@ -15,6 +15,7 @@ use sluice_model::{AggregateCall, Field, Result, Type, Value};
 
 use super::arrays::ensure_room;
 use crate::function::{Accumulator, Args, Function, State, aggregate};
+use crate::groups::{Groups, groups_of};
 
 pub fn functions() -> Vec<Function> {
     let mut all = vec![
@@ -175,7 +176,28 @@ fn mode_type(args: &mut Args) -> Result<Type> {
 }
 
 fn count() -> Box<dyn Accumulator> {
-    resumable(0i64, |count, _| *count += 1, |count, _| Ok(Value::Int(*count)))
+    Box::new(Count(0))
+}
+
+struct Count(i64);
+
+impl Accumulator for Count {
+    fn add(&mut self, _: &[Value]) -> Result<()> {
+        self.0 += 1;
+        Ok(())
+    }
+
+    fn result(&self, _: &AggregateCall) -> Result<Value> {
+        Ok(Value::Int(self.0))
+    }
+
+    fn state(&mut self) -> Option<&mut dyn State> {
+        Some(&mut self.0)
+    }
+
+    fn unboxed(&self) -> Option<Box<dyn Groups>> {
+        Some(groups_of(|| Self(0)))
+    }
 }
 
 fn keep_least(least: &mut Value, v: &[Value]) {

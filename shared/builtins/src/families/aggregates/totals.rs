@@ -3,10 +3,11 @@
 use num_bigint::BigInt;
 use sluice_model::{AggregateCall, CastMode, Error, Field, Result, Type, Value, Zone};
 
-use super::{Finish, resumable};
+use super::Finish;
 use crate::cast_value;
 use crate::decimal::{self, Rounding};
 use crate::function::{Accumulator, Args, Function, State, aggregate};
+use crate::groups::{Groups, groups_of};
 use crate::number::{fits, overflow};
 
 pub fn functions() -> Vec<Function> {
@@ -44,7 +45,33 @@ fn mean_type(ty: &Type) -> Type {
 }
 
 fn total(finish: Finish<Total>) -> Box<dyn Accumulator> {
-    resumable(Total::default(), Total::add, finish)
+    Box::new(Totalling { total: Total::default(), finish })
+}
+
+struct Totalling {
+    total: Total,
+    finish: Finish<Total>,
+}
+
+impl Accumulator for Totalling {
+    #[inline(always)]
+    fn add(&mut self, args: &[Value]) -> Result<()> {
+        self.total.add(args);
+        Ok(())
+    }
+
+    fn result(&self, call: &AggregateCall) -> Result<Value> {
+        (self.finish)(&self.total, call)
+    }
+
+    fn state(&mut self) -> Option<&mut dyn State> {
+        Some(&mut self.total)
+    }
+
+    fn unboxed(&self) -> Option<Box<dyn Groups>> {
+        let finish = self.finish;
+        Some(groups_of(move || Self { total: Total::default(), finish }))
+    }
 }
 
 #[derive(Default)]
@@ -76,12 +103,15 @@ impl State for Total {
 }
 
 impl Total {
+    #[inline(always)]
     fn add(&mut self, v: &[Value]) {
         self.count += 1;
         self.float += match &v[0] {
             Value::Int(number) => *number as f64,
             // Both round alike, but the processor converts only 64 bits itself.
-            Value::Decimal(digits) => i64::try_from(*digits).map_or_else(|_| *digits as f64, |narrow| narrow as f64),
+            Value::Decimal(digits) => {
+                i64::try_from(*digits).map_or_else(|_| wide_to_float(*digits), |narrow| narrow as f64)
+            }
             other => other.float(),
         };
         self.digits = self.digits.saturating_add(v[0].digits());
@@ -131,4 +161,11 @@ impl Total {
             }
         }
     }
+}
+
+/// Not inlined, or the compiler converts every number both ways.
+#[cold]
+#[inline(never)]
+fn wide_to_float(digits: i128) -> f64 {
+    digits as f64
 }

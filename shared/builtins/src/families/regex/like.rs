@@ -1,5 +1,6 @@
 //! SQL's `LIKE`.
 
+use memchr::memmem::Finder;
 use sluice_model::{Error, Result, Type, Value};
 
 use crate::{Args, Env};
@@ -19,9 +20,31 @@ pub(super) fn check_escape(args: &mut Args) -> Result<Type> {
 }
 
 pub(super) fn test(text: &str, pattern: &str, escape: Option<&Value>, env: &Env) -> Result<Value> {
-    let escape = escape.and_then(|escape| escape.str().chars().next()).unwrap_or('\\');
-    let tokens = env.compiled(&format!("{escape}{pattern}"), |_| compile(pattern, escape))?;
-    Ok(fits(text, &tokens).into())
+    let key = format!("{}{pattern}", escape.map_or("\\", Value::str));
+    Ok(env.compiled(&key, |_| Like::new(pattern, escape))?.matches(text).into())
+}
+
+pub(super) struct Like {
+    tokens: Vec<Token>,
+    /// For a pattern with no `_`, the texts around its `%`s.
+    parts: Option<Vec<Finder<'static>>>,
+}
+
+impl Like {
+    pub fn new(pattern: &str, escape: Option<&Value>) -> Result<Self> {
+        let tokens = compile(pattern, escape.and_then(|escape| escape.str().chars().next()).unwrap_or('\\'))?;
+        let literal = |token: &Token| if let Token::Literal(c) = token { Some(*c) } else { None };
+        let part =
+            |tokens: &[Token]| Some(Finder::new(&tokens.iter().map(literal).collect::<Option<String>>()?).into_owned());
+        Ok(Self { parts: tokens.split(|token| *token == Token::Many).map(part).collect(), tokens })
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        let Some([first, middle @ .., last]) = self.parts.as_deref() else { return fits(text, &self.tokens) };
+        let between = text.as_bytes().strip_prefix(first.needle()).and_then(|rest| rest.strip_suffix(last.needle()));
+        let after = |rest: &'_ [u8], part: &Finder| part.find(rest).map(|at| at + part.needle().len());
+        between.is_some_and(|rest| middle.iter().try_fold(0, |at, part| Some(at + after(&rest[at..], part)?)).is_some())
+    }
 }
 
 fn compile(pattern: &str, escape: char) -> Result<Vec<Token>> {

@@ -60,9 +60,29 @@ impl Matcher {
 
     /// Every match, including an empty one right after another. `erasing` says that empty matches have no effect.
     pub fn all<'t>(&self, text: &'t str, erasing: bool) -> impl Iterator<Item = Result<Captures<'t>>> {
-        let (regex, mut next) = (self.regex_for(text), Some(0));
+        let regex = self.regex_for(text);
+        self.matches(text, erasing, span, move |from| self.search(regex, text, from))
+    }
+
+    /// The same without the groups, which are slow to find.
+    pub fn spans(&self, text: &str, erasing: bool) -> impl Iterator<Item = Result<Range<usize>>> {
+        let regex = self.regex_for(text);
+        self.matches(text, erasing, Range::clone, move |from| {
+            self.check_ends()?;
+            Ok(regex.find_from_pos(text, from).map_err(|error| self.gave_up(&error))?.map(|found| found.range()))
+        })
+    }
+
+    fn matches<T>(
+        &self,
+        text: &str,
+        erasing: bool,
+        span: impl Fn(&T) -> Range<usize>,
+        search: impl Fn(usize) -> Result<Option<T>>,
+    ) -> impl Iterator<Item = Result<T>> {
+        let mut next = Some(0);
         std::iter::from_fn(move || {
-            let found = match self.search(regex, text, next.take()?) {
+            let found = match search(next.take()?) {
                 Ok(found) => found?,
                 Err(error) => return Some(Err(error)),
             };
@@ -87,11 +107,16 @@ impl Matcher {
     }
 
     fn search<'t>(&self, regex: &Regex, text: &'t str, from: usize) -> Result<Option<Captures<'t>>> {
-        // Engines agree on whether such a pattern matches, but not on where the match or its groups end.
-        if self.translation.repeats_nothing {
-            return Err(Error::unsupported(format!("'{}', which repeats a group that can be empty", self.pattern)));
-        }
+        self.check_ends()?;
         regex.captures_from_pos(text, from).map_err(|error| self.gave_up(&error))
+    }
+
+    /// Engines agree on whether a pattern matches, but not always on where the match or its groups end.
+    fn check_ends(&self) -> Result<()> {
+        match self.translation.repeats_nothing {
+            true => Err(Error::unsupported(format!("'{}', which repeats a group that can be empty", self.pattern))),
+            false => Ok(()),
+        }
     }
 
     fn gave_up(&self, error: &fancy_regex::Error) -> Error {

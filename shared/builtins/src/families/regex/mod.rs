@@ -14,6 +14,7 @@ use self::matcher::{Matcher, span};
 use super::strings::check_size;
 use crate::Env;
 use crate::function::{Args, Call, Function, scalar};
+use crate::prepared::OfText;
 
 pub fn functions() -> Vec<Function> {
     vec![
@@ -70,6 +71,26 @@ pub fn functions() -> Vec<Function> {
     ]
 }
 
+/// See [`crate::prepared::of_text`]. A faulty pattern has no prepared form, so that it raises only where it is used.
+pub(crate) fn of_text(name: &str, constants: &[Value], env: &Env) -> Option<OfText> {
+    Some(match (name, constants) {
+        ("like", [pattern, escape @ ..]) => {
+            let like = like::Like::new(pattern.str(), escape.first()).ok()?;
+            OfText::Test(Box::new(move |text| Ok(like.matches(text))))
+        }
+        ("rlike", [pattern]) => {
+            let matcher = compile(pattern.str(), env).ok()?;
+            OfText::Test(Box::new(move |text| matcher.is_match(text)))
+        }
+        ("regexp_replace", [pattern, template, Value::Int(1)]) => {
+            let matcher = compile(pattern.str(), env).ok()?;
+            let template = template.str().to_owned();
+            OfText::Map(Box::new(move |text, result| replace_all(&matcher, text, &template, result)))
+        }
+        _ => return None,
+    })
+}
+
 fn compile(pattern: &str, env: &Env) -> Result<Rc<Matcher>> {
     env.compiled(pattern, Matcher::new)
 }
@@ -97,12 +118,14 @@ pub(super) fn split(text: &str, pattern: &str, limit: i64, env: &Env) -> Result<
             parts.push(text[start..at].to_owned());
             start = at;
         }
+    } else if !pattern.contains(|c| "\\^$.|?*+()[]{}".contains(c)) {
+        return Ok(text.splitn(cuts.saturating_add(1), pattern).map(str::to_owned).collect());
     } else {
         let matcher = compile(pattern, env)?;
         // An empty match at the very start makes no part.
-        let matches = matcher.all(text, false).filter(|found| !found.as_ref().is_ok_and(|found| span(found).end == 0));
+        let matches = matcher.spans(text, false).filter(|found| !found.as_ref().is_ok_and(|found| found.end == 0));
         for found in matches.take(cuts) {
-            let found = span(&found?);
+            let found = found?;
             parts.push(text[start..found.start].to_owned());
             start = found.end;
         }
@@ -129,15 +152,29 @@ fn replace(v: &[Value], call: &Call) -> Result<Value> {
     if text.is_empty() && v[3].int() > 1 {
         return Ok(whole.into());
     }
-    let (mut result, mut start) = (kept.to_owned(), 0);
-    for found in matcher.all(text, template.is_empty()) {
-        let found = found?;
-        result.push_str(&text[start..span(&found).start]);
-        expand(template, &matcher, &found, &mut result)?;
-        start = span(&found).end;
+    let mut result = kept.to_owned();
+    replace_all(&matcher, text, template, &mut result).map(|()| result.into())
+}
+
+fn replace_all(matcher: &Matcher, text: &str, template: &str, result: &mut String) -> Result<()> {
+    let mut start = 0;
+    if template.contains(['$', '\\']) {
+        for found in matcher.all(text, false) {
+            let found = found?;
+            result.push_str(&text[start..span(&found).start]);
+            expand(template, matcher, &found, result)?;
+            start = span(&found).end;
+        }
+    } else {
+        for found in matcher.spans(text, template.is_empty()) {
+            let found = found?;
+            result.extend([&text[start..found.start], template]);
+            check_size(result.len())?;
+            start = found.end;
+        }
     }
     result.push_str(&text[start..]);
-    Ok(result.into())
+    Ok(())
 }
 
 /// Appends a replacement in Java's syntax: `$1`, `${name}`, and a backslash before a literal character.

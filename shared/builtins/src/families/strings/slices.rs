@@ -80,7 +80,9 @@ fn length(value: &Value) -> i64 {
 /// Positions count from 1, or from the end if negative. The part outside the value is dropped.
 fn slice(value: &Value, position: i64, count: i64) -> &[u8] {
     let offset = |units: i64| match value {
-        Value::Text(text) => text.char_indices().nth(units.max(0) as usize).map_or(text.len(), |(at, _)| at),
+        Value::Text(text) if !text.is_ascii() => {
+            text.char_indices().nth(units.max(0) as usize).map_or(text.len(), |(at, _)| at)
+        }
         _ => value.bytes().len().min(units.max(0) as usize),
     };
     let start = if position < 0 { length(value) + position } else { (position - 1).max(0) };

@@ -72,6 +72,7 @@ fn mismatch(path: &str, found: &str, to: &Type) -> Error {
     let message = format!("the column `{path}` is {found} in the file, and cannot be read as {}", to.sql());
     Error::new("PARQUET_COLUMN_DATA_TYPE_MISMATCH", message)
         .advise("Declare the column with the type that the file has, in the schema or in `schemaHints`, and cast it in the query.")
+        .advise(crate::formats::misfit::BY_NEW_TYPE)
 }
 
 /// None if the type or a value does not fit.

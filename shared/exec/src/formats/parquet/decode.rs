@@ -1,6 +1,6 @@
 //! Reads a Parquet file one row group at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Display;
 use std::io::Cursor;
 use std::ops::Range;
@@ -12,11 +12,12 @@ use polars_parquet::parquet::compression::Compression;
 use polars_parquet::read::{
     BasicDecompressor, FileMetadata, Filter, PageReader, RowGroupMetadata, column_iter_to_arrays, read_metadata,
 };
-use sluice_model::{Error, Field, FieldIds, Layout, Result, Value};
+use sluice_model::{ColumnStats, Error, Field, FieldIds, Layout, Result, Value};
 
 use super::adapt::adapt;
 use super::calendar::Calendar;
 use super::pages;
+use super::stats::of_row_group;
 use super::stored::{Form, Stored};
 use crate::array::Batch;
 use crate::array::column::{fault, from_array, nulls, repeat};
@@ -24,7 +25,9 @@ use crate::array::column::{fault, from_array, nulls, repeat};
 /// Gives one series for each column asked for; those that are not needed have the dtype `Null`.
 pub struct Decoder {
     bytes: Bytes,
-    groups: std::vec::IntoIter<RowGroupMetadata>,
+    groups: VecDeque<RowGroupMetadata>,
+    /// The groups' statistics lie in it.
+    footer: Vec<u8>,
     columns: Vec<(Field, Source)>,
 }
 
@@ -93,6 +96,19 @@ impl Decoder {
         self.groups.len()
     }
 
+    /// `admit` is given a row group's number of rows, and its statistics by column.
+    pub fn retain_groups(&mut self, admit: impl Fn(u64, &dyn Fn(usize) -> Option<ColumnStats>) -> bool) {
+        self.groups.retain(|group| {
+            let of_column = |at: usize| {
+                let (field, Source::File(chunks)) = self.columns.get(at)? else { return None };
+                let is_as_stored = chunks.stored.form == Form::Plain && chunks.stored.ty == field.ty.stored();
+                let chunk = group.parquet_columns().get(chunks.leaves.start).filter(|_| is_as_stored)?;
+                of_row_group(chunk.statistics(&self.footer)?.ok()?, &chunks.stored.ty)
+            };
+            admit(group.num_rows() as u64, &of_column)
+        });
+    }
+
     fn open(
         bytes: Bytes,
         fields: &[Field],
@@ -116,7 +132,17 @@ impl Decoder {
             };
             columns.push((field.clone(), source));
         }
-        Ok(Self { bytes, groups: footer.row_groups.into_iter(), columns })
+        Ok(Self {
+            bytes,
+            footer: footer.footer_buf.to_vec(),
+            groups: footer.row_groups.into_iter().filter(|group| group.num_rows() > 0).collect(),
+            columns,
+        })
+    }
+
+    /// The rows of one of the groups that are left.
+    pub fn group(&self, at: usize) -> Result<Batch> {
+        guarded(|| self.batch(&self.groups[at]))
     }
 
     fn batch(&self, group: &RowGroupMetadata) -> Result<Batch> {
@@ -165,7 +191,7 @@ impl Iterator for Decoder {
     type Item = Result<Batch>;
 
     fn next(&mut self) -> Option<Result<Batch>> {
-        let group = self.groups.find(|group| group.num_rows() > 0)?;
+        let group = self.groups.pop_front()?;
         Some(guarded(|| self.batch(&group)))
     }
 }

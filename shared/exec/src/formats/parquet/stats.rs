@@ -1,13 +1,31 @@
-//! The counts and bounds that Iceberg keeps for a column of a file.
+//! The counts and bounds that Iceberg keeps for a column of a file, and Parquet for one of a row group.
 
 use polars_arrow::array::{Array, Utf8ViewArray};
-use sluice_model::{ColumnStats, Value};
+use polars_parquet::parquet::statistics::Statistics;
+use sluice_model::{ColumnStats, Type, Value};
 
 use crate::array::column::Cells;
 use crate::array::prefix::first_bytes;
 
 /// How many characters or bytes of a bound are kept.
 const BOUND_LENGTH: usize = 16;
+
+/// None for the types whose bounds writers disagree on, and for times that may be in the old calendar.
+pub(super) fn of_row_group(stats: Statistics, ty: &Type) -> Option<ColumnStats> {
+    let text = |bound: Option<Vec<u8>>| Value::from(bound.and_then(|bytes| String::from_utf8(bytes).ok()));
+    let (nulls, lower, upper) = match (stats, ty) {
+        (Statistics::Int32(stats), Type::Int | Type::Date) => {
+            (stats.null_count, stats.min_value.into(), stats.max_value.into())
+        }
+        (Statistics::Int64(stats), Type::Long | Type::Timestamp | Type::TimestampNtz) => {
+            (stats.null_count, stats.min_value.into(), stats.max_value.into())
+        }
+        (Statistics::Binary(stats), Type::String) => (stats.null_count, text(stats.min_value), text(stats.max_value)),
+        _ => return None,
+    };
+    let stats = ColumnStats { nulls: u64::try_from(nulls?).ok()?, nans: 0, lower, upper };
+    (!ty.is_datetime() || stats.lower >= Value::Int(0)).then_some(stats)
+}
 
 /// Adds a row group to the file's exact figures. Gives the group's own bounds, unless it has a NaN.
 pub(super) fn observe(stats: &mut ColumnStats, cells: &Cells, nulls: usize) -> Option<(Value, Value)> {

@@ -12,7 +12,7 @@ use super::unpack::Unpacked;
 const READ_BYTES: usize = 128 << 10;
 
 /// A stretch of a file's text that knows its line, and can go to another thread.
-pub(super) struct Block {
+pub struct Block {
     pub text: String,
     breaks: [u8; 2],
     line: u64,

@@ -5,6 +5,7 @@ mod decode;
 mod infer;
 mod json;
 mod lines;
+mod parallel;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -64,7 +65,7 @@ pub(crate) trait Reader {
 pub(crate) fn open(source: &FileSource, file: &TextFile, env: Rc<Env>) -> Result<Box<dyn Reader>> {
     match source.format {
         Format::Csv => Ok(Box::new(csv::CsvReader::open(source, file, &env)?)),
-        Format::Json => Ok(Box::new(json::JsonReader::open(source, &file.path, file.open(&source.options)?, env)?)),
+        Format::Json => Ok(Box::new(json::JsonReader::open(source, &file.path, file.open(&source.options)?, &env)?)),
         Format::Text => Ok(Box::new(lines::LineReader::open(source, &file.path, file.open(&source.options)?)?)),
         Format::Parquet => Err(Error::internal("Parquet is not a text format")),
     }

@@ -1,4 +1,4 @@
-//! Tells from a file's statistics or folders that none of its rows can pass a filter, so that it need not be read.
+//! Tells from statistics or folders that no row of a file or a row group can pass a filter, so that it need not be read.
 
 mod filters;
 #[cfg(test)]
@@ -11,15 +11,27 @@ pub use self::filters::Filters;
 impl Filters {
     /// Whether a table's file may hold a row that passes. The filters refer to `columns`.
     pub fn admit_stored(&self, file: &DataFile, layout: &Layout, columns: &[Field]) -> bool {
-        let of_column = |at: usize| {
-            let column = columns.get(at)?;
-            let at = find_field(&layout.columns, &column.name)
-                .filter(|at| layout.columns[*at].ty.keeps_id_as(&column.ty.stored()))?;
+        self.admit_rows(file.rows, layout, columns, &|at| {
             let id = layout.ids[at].id;
             let of_partition = file.partition.get(&id).map(|value| of_constant(value.clone(), file.rows));
             of_partition.or_else(|| file.stats.get(&id).cloned())
+        })
+    }
+
+    /// The same for any of its `rows`, with the statistics of each of the layout's columns.
+    pub fn admit_rows(
+        &self,
+        rows: u64,
+        layout: &Layout,
+        columns: &[Field],
+        stats: &dyn Fn(usize) -> Option<ColumnStats>,
+    ) -> bool {
+        let of_column = |at: usize| {
+            let column = columns.get(at)?;
+            let stored = find_field(&layout.columns, &column.name);
+            stats(stored.filter(|at| layout.columns[*at].ty.keeps_id_as(&column.ty.stored()))?)
         };
-        self.iter().all(|condition| Candidate { rows: file.rows, of_column: &of_column }.may_pass(condition))
+        self.iter().all(|condition| Candidate { rows, of_column: &of_column }.may_pass(condition))
     }
 
     /// The same for a source file. `constant` gives a column's value, if all the rows share it.
@@ -88,7 +100,7 @@ impl Candidate<'_> {
     }
 }
 
-pub fn keeps_values(from: &Type, to: &Type) -> bool {
+fn keeps_values(from: &Type, to: &Type) -> bool {
     !from.is_nested() && (from.keeps_id_as(to) || (from.is_integral() && matches!(to, Type::Long)))
 }
 

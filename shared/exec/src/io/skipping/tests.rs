@@ -1,7 +1,12 @@
+use std::sync::Arc;
+
 use fastrand::Rng;
 use sluice_model::Value;
 
-use crate::testing::{View, pick, random_row};
+use super::Filters;
+use crate::io::Storage;
+use crate::io::scan::stored_where;
+use crate::testing::{View, columns, pick, random_row};
 
 fn files_read(view: &View) -> usize {
     std::mem::take(&mut *view.memory.read.lock().unwrap()).len()
@@ -42,6 +47,24 @@ fn a_filter_reads_only_the_files_that_may_hold_its_rows() {
 }
 
 #[test]
+fn a_filter_decodes_only_the_row_groups_that_may_hold_its_rows() {
+    let row =
+        |n: i64| vec![format!("key {n:06}").into(), Value::Null, n.into(), Value::Null, Value::Null, (n / 100).into()];
+    let mut view = View::new("SELECT 1");
+    view.insert("a", &(0..70_000).map(row).collect::<Vec<_>>());
+    let storage: Arc<dyn Storage> = view.memory.clone();
+
+    for (condition, rows) in
+        [("n > 69000", 4_464), ("s = 'key 000007'", 65_536), ("d >= '1971-11-01'", 4_464), ("n <> 5", 70_000)]
+    {
+        let query = View::new(&format!("SELECT * FROM a WHERE {condition}"));
+        let filters = Filters::default().and(query.flow.plan.inputs[0].exprs());
+        let batches = stored_where(&storage, &[view.drops[0].1.clone()], &columns(), &[true; 6], &filters).unwrap();
+        assert_eq!(batches.map(|batch| batch.unwrap().height).sum::<usize>(), rows, "{condition}");
+    }
+}
+
+#[test]
 fn a_filter_skips_files_through_joins_and_unions_where_that_is_safe() {
     for (from, rows, files) in [
         ("a JOIN b USING (n) WHERE a.i = 15", 1, 4),
@@ -61,7 +84,9 @@ fn a_filter_skips_files_through_joins_and_unions_where_that_is_safe() {
 
 #[test]
 fn an_equality_in_a_filter_joins_large_tables_by_key() {
-    let view = View::new("SELECT count(*) FROM range(200000) a, range(200000) b WHERE a.id = b.id AND b.id % 2 = 0");
+    let mut view =
+        View::new("SELECT count(*) FROM range(200000) a, range(200000) b WHERE a.id = b.id AND b.id % 2 = 0");
+    view.flow.plan = sluice_planner::optimize(&view.flow.plan, &[]);
     assert_eq!(view.wanted(), [[Value::Int(100_000)]]);
 }
 

@@ -3,37 +3,35 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use polars::prelude::PlIndexSet;
-use sluice_model::{Expr, Plan, Result, Type, Value};
+use sluice_model::{Expr, Plan, Result, Type};
 
 use crate::array::Batches;
-use crate::array::column::read_row;
+use crate::array::keys::KeySet;
 use crate::query::evaluate::Scope;
 
 /// The keys that have passed, in order.
 pub struct Seen {
     pub types: Vec<Type>,
-    pub keys: PlIndexSet<Vec<Value>>,
+    pub keys: KeySet,
 }
 
 impl<'a> Scope<'a> {
     pub fn distinct(&self, plan: &'a Plan, keys: &[usize], mut needed: Vec<bool>) -> Result<Batches<'a>> {
         keys.iter().for_each(|at| needed[*at] = true);
         let keys: Vec<_> = keys.iter().map(|at| Expr::column(*at, plan.types[*at].clone())).collect();
-        let types = keys.iter().map(|key| key.ty.clone()).collect();
-        let seen = Rc::new(RefCell::new(Seen { types, keys: PlIndexSet::default() }));
+        let types: Vec<_> = keys.iter().map(|key| key.ty.clone()).collect();
+        // Only a stream stores its keys.
+        let known = KeySet::new(types.iter().filter(|_| plan.streaming));
+        let seen = Rc::new(RefCell::new(Seen { types, keys: known }));
         if plan.streaming {
             self.run.seen.borrow_mut().push(seen.clone());
         }
+
         let scope = self.clone();
         Ok(Box::new(self.execute(&plan.inputs[0], needed)?.map(move |batch| {
-            let (batch, mut key, seen) = (batch?, Vec::new(), &mut seen.borrow_mut().keys);
+            let batch = batch?;
             let cells = scope.cells(&keys, &batch)?;
-            let first = (0..batch.height).filter(|row| {
-                read_row(&cells, *row, &mut key);
-                !seen.contains(&key) && seen.insert(key.clone())
-            });
-            batch.take(&first.collect::<Vec<_>>())
+            batch.take(&seen.borrow_mut().keys.first_rows(&cells, batch.height))
         })))
     }
 }

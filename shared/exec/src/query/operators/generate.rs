@@ -1,10 +1,12 @@
 //! Makes a row for each item of an array.
 
-use sluice_model::{Expr, Plan, Result, Value};
+use polars::prelude::{IdxSize, Series};
+use polars_arrow::array::{Array, ListArray};
+use sluice_model::{Expr, Plan, Result, Type, Value};
 
 use crate::array::batch::BATCH_ROWS;
 use crate::array::batch::deferred;
-use crate::array::column::{Builder, Cells};
+use crate::array::column::{Builder, Cells, downcast, from_array, to_array};
 use crate::array::{Batch, Batches};
 use crate::query::evaluate::Scope;
 use crate::query::run::needed_below;
@@ -16,6 +18,13 @@ impl<'a> Scope<'a> {
             let (scope, needed) = (scope.clone(), needed.clone());
             deferred(move || {
                 let batch = batch?;
+                if let Some([array]) =
+                    rows.as_call("explode").filter(|args| !outer && matches!(args[0].ty, Type::Array(_)))
+                {
+                    let arrays = scope.evaluate(array, &batch)?;
+                    return explode(batch.only(&needed), &arrays, &array.ty);
+                }
+
                 let arrays = Cells::new(&scope.evaluate(rows, &batch)?, &rows.ty)?;
                 // The array itself is seldom needed, and repeating it for each of its items would be quadratic.
                 let (batch, mut next) = (batch.only(&needed), 0);
@@ -25,6 +34,26 @@ impl<'a> Scope<'a> {
             })
         })))
     }
+}
+
+/// Takes the items as they lie in the arrays.
+fn explode<'a>(batch: Batch, arrays: &Series, ty: &Type) -> Result<Batches<'a>> {
+    let arrays = to_array(arrays)?;
+    let arrays = downcast::<ListArray<i64>>(arrays.as_ref())?;
+    let mut rows = Vec::new();
+    let mut places = Vec::new();
+    for row in (0..batch.height).filter(|row| arrays.is_valid(*row)) {
+        let (start, end) = arrays.offsets().start_end(row);
+        places.extend(start as IdxSize..end as IdxSize);
+        rows.resize(places.len(), row as IdxSize);
+    }
+
+    let items =
+        Batch { columns: vec![from_array(arrays.values().clone(), &ty.element())?], height: arrays.values().len() };
+    Ok(Box::new((0..rows.len()).step_by(BATCH_ROWS).map(move |start| {
+        let range = start..rows.len().min(start + BATCH_ROWS);
+        Ok(batch.take_indexes(rows[range.clone()].to_vec())?.beside(items.take_indexes(places[range].to_vec())?))
+    })))
 }
 
 /// Expands the rows from `next` on, until a batch is full.

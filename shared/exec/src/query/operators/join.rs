@@ -1,16 +1,23 @@
-//! A hash join that holds the right side and streams the left. With no equality it tries every pair.
+//! Joins. The right side is held, and the left passes in chunks and keeps its order.
+//!
+//! Polars finds the pairs whose keys are equal. With no key, every pair is tried.
 
 use std::collections::VecDeque;
 
-use polars::prelude::PlHashMap;
-use sluice_model::{Expr, ExprKind, JoinKind, Plan, Result, Value};
+use polars::prelude::{BooleanChunked, IdxSize, JoinValidation, Series, SeriesJoin};
+use sluice_model::{Expr, JoinKind, Plan, Result};
 
-use crate::array::batch::BATCH_ROWS;
-use crate::array::batch::deferred;
-use crate::array::column::read_row;
+use crate::array::batch::{BATCH_ROWS, deferred};
+use crate::array::column::fault;
+use crate::array::order::as_one_key;
 use crate::array::{Batch, Batches};
-use crate::io::skipping::{Filters, keeps_values};
+use crate::io::skipping::Filters;
 use crate::query::evaluate::{Scope, require};
+
+/// A chunk of the left side has about as many rows as give this many pairs.
+const PAIRS_AT_ONCE: usize = 8 << 20;
+/// Polars builds its table anew for each chunk, so a chunk is no smaller than this many right sides.
+const RIGHT_SIDES_PER_CHUNK: usize = 2;
 
 /// A join's condition, with the equalities between its sides taken out.
 #[derive(Default)]
@@ -30,7 +37,7 @@ impl Condition {
             let columns = expr.columns();
             !columns.is_empty() && columns.iter().all(|at| (*at < width) == left)
         };
-        for part in condition.conjuncts() {
+        for part in condition.conjuncts().into_iter().filter(|part| !part.as_literal().is_some_and(|it| it.is_true())) {
             let (left, right) = match part.as_call("=").or(part.as_call("<=>")) {
                 Some([a, b]) if only(a, true) && only(b, false) => (a, b),
                 Some([a, b]) if only(b, true) && only(a, false) => (b, a),
@@ -49,13 +56,24 @@ impl Condition {
     }
 }
 
-/// Whether it equates a column of each side, at most widened. Any other key could raise for a row that is filtered out.
-fn equates_sides(filter: &Expr, width: usize) -> bool {
-    let is_left = |key: &Expr| match &key.kind {
-        ExprKind::Cast(input, _) if keeps_values(&input.ty, &key.ty) => Some(input.as_column()? < width),
-        _ => Some(key.as_column()? < width),
-    };
-    matches!(filter.as_call("="), Some([a, b]) if is_left(a).zip(is_left(b)).is_some_and(|(a, b)| a != b))
+/// The right side's rows that can match.
+struct Held {
+    keys: Series,
+    /// The position of each in the whole side.
+    rows: Vec<IdxSize>,
+    /// How many rows of the left side are joined at once.
+    chunk_rows: usize,
+}
+
+/// Some rows of the left side, with their pairs in the order of those rows.
+#[derive(Default)]
+struct Chunk {
+    rows: Batch,
+    lefts: Vec<IdxSize>,
+    rights: Vec<IdxSize>,
+    /// How many of the pairs have been tried.
+    tried: usize,
+    matched: Vec<bool>,
 }
 
 struct Join<'a> {
@@ -63,14 +81,17 @@ struct Join<'a> {
     plan: &'a Plan,
     kind: JoinKind,
     condition: Condition,
+    /// The columns of a pair that are wanted, and those that the rest of the condition reads.
+    needed: Vec<bool>,
+    tested: Vec<bool>,
     left: Batches<'a>,
-    right: Batch,
-    index: PlHashMap<Vec<Value>, Vec<usize>>,
-    right_matched: Vec<bool>,
-    /// Left rows that are still to be probed.
+    /// What the last chunk has left over of a batch.
     waiting: Batch,
+    right: Batch,
+    right_matched: Vec<bool>,
+    chunk: Option<Chunk>,
     ready: VecDeque<Batch>,
-    finished: bool,
+    is_finished: bool,
 }
 
 impl<'a> Scope<'a> {
@@ -84,95 +105,193 @@ impl<'a> Scope<'a> {
     ) -> Result<Batches<'a>> {
         let width = plan.inputs[0].types.len();
         needed.resize(width + plan.inputs[1].types.len(), false);
-        // `FROM a, b WHERE a.k = b.k` must not try every pair.
-        let keys = filters.iter().filter(|filter| kind == JoinKind::Inner && equates_sides(filter, width));
-        let condition = &Expr::all([condition].into_iter().chain(keys).cloned().collect());
-        require(&mut needed, [condition]);
-        let right = needed.split_off(width);
+        let mut below = needed.clone();
+        require(&mut below, [condition]);
         let (on_left, on_right) = filters.of_sides(kind, condition, width);
-        let left = self.execute_under(&plan.inputs[0], needed, on_left)?;
-        let right = self.execute_under(&plan.inputs[1], right, on_right)?;
-        let (scope, condition) = (self.clone(), Condition::split(condition, width));
+        let left = self.execute_under(&plan.inputs[0], below[..width].to_vec(), on_left)?;
+        let right = self.execute_under(&plan.inputs[1], below[width..].to_vec(), on_right)?;
+
+        let condition = Condition::split(condition, width);
+        let mut tested = vec![false; needed.len()];
+        require(&mut tested, &condition.rest);
+        let scope = self.clone();
         Ok(deferred(move || {
             let right = Batch::concat(right, &plan.inputs[1].types)?;
-            let (cells, mut key) = (scope.cells(&condition.right, &right)?, Vec::new());
-            let mut index: PlHashMap<_, Vec<usize>> = PlHashMap::default();
-            for row in 0..right.height {
-                read_row(&cells, row, &mut key);
-                if key.iter().zip(&condition.null_safe).all(|(value, safe)| *safe || !value.is_null()) {
-                    index.entry(key.clone()).or_default().push(row);
-                }
-            }
-            let (right_matched, waiting, ready) = (vec![false; right.height], Batch::default(), VecDeque::new());
             let mut join = Join {
                 scope,
                 plan,
                 kind,
                 condition,
+                needed,
+                tested,
                 left,
+                waiting: Batch::default(),
+                right_matched: vec![false; right.height],
                 right,
-                index,
-                right_matched,
-                waiting,
-                ready,
-                finished: false,
+                chunk: None,
+                ready: VecDeque::new(),
+                is_finished: false,
             };
-            Ok(Box::new(std::iter::from_fn(move || join.next().transpose())))
+            let held = join.hold()?;
+            Ok(Box::new(std::iter::from_fn(move || join.next(&held).transpose())))
         }))
     }
 }
 
 impl Join<'_> {
-    fn next(&mut self) -> Result<Option<Batch>> {
-        while self.ready.is_empty() && !self.finished {
-            if self.waiting.height > 0 {
-                self.probe()?;
-            } else if let Some(batch) = self.left.next() {
-                self.waiting = batch?;
-            } else {
-                self.finished = true;
-                if matches!(self.kind, JoinKind::Right | JoinKind::Full) {
-                    let alone = self.right.take(&positions(&self.right_matched, false))?;
-                    self.ready.push_back(Batch::nulls(&self.plan.inputs[0].types, alone.height).beside(alone));
+    fn width(&self) -> usize {
+        self.plan.inputs[0].types.len()
+    }
+
+    fn keeps_pairs(&self) -> bool {
+        !matches!(self.kind, JoinKind::Semi | JoinKind::Anti)
+    }
+
+    fn keys(&self, exprs: &[Expr], batch: &Batch) -> Result<Vec<Series>> {
+        exprs.iter().map(|expr| self.scope.evaluate(expr, batch)).collect()
+    }
+
+    /// Without the rows whose null keys match nothing, null can equal null for all others.
+    fn hold(&self) -> Result<Held> {
+        let columns = self.keys(&self.condition.right, &self.right)?;
+        let mut can_match: Option<BooleanChunked> = None;
+        for (column, _) in columns.iter().zip(&self.condition.null_safe).filter(|(it, safe)| !**safe && it.has_nulls())
+        {
+            can_match = Some(can_match.map_or_else(|| column.is_not_null(), |before| before & column.is_not_null()));
+        }
+        let mut keys = as_one_key(columns, self.right.height)?;
+        let mut rows: Vec<_> = (0..self.right.height as IdxSize).collect();
+        if let Some(mask) = can_match {
+            keys = keys.filter(&mask).map_err(fault)?;
+            rows = chosen(&rows, &mask);
+        }
+
+        let firsts = keys.arg_unique().map_err(fault)?;
+        if !self.keeps_pairs() && self.condition.rest.is_empty() {
+            keys = keys.take(&firsts).map_err(fault)?;
+            rows = firsts.into_no_null_iter().map(|at| rows[at as usize]).collect();
+        }
+        let rows_per_key = rows.len().div_ceil(firsts.len().max(1)).max(1);
+        let chunk_rows = (RIGHT_SIDES_PER_CHUNK * rows.len()).max(BATCH_ROWS).min(PAIRS_AT_ONCE / rows_per_key).max(1);
+        Ok(Held { keys, rows, chunk_rows })
+    }
+
+    fn next(&mut self, held: &Held) -> Result<Option<Batch>> {
+        while self.ready.is_empty() && !self.is_finished {
+            match self.chunk.take() {
+                Some(mut chunk) if chunk.tried < chunk.lefts.len() => {
+                    self.try_pairs(&mut chunk)?;
+                    self.chunk = Some(chunk);
+                }
+                Some(chunk) => self.finish_chunk(chunk)?,
+                None => {
+                    self.chunk = self.next_chunk(held)?;
+                    if self.chunk.is_none() {
+                        self.finish()?;
+                    }
                 }
             }
         }
         Ok(self.ready.pop_front())
     }
 
-    /// Joins as many of the waiting rows as fill a batch with pairs.
-    fn probe(&mut self) -> Result<()> {
-        let keeps_pairs = !matches!(self.kind, JoinKind::Semi | JoinKind::Anti);
-        let most = if keeps_pairs || !self.condition.rest.is_empty() { usize::MAX } else { 1 };
-        let (cells, mut key) = (self.scope.cells(&self.condition.left, &self.waiting)?, Vec::new());
-        let (mut lefts, mut rights, mut probed) = (Vec::new(), Vec::new(), 0);
-        while probed < self.waiting.height && lefts.len() < 4 * BATCH_ROWS {
-            read_row(&cells, probed, &mut key);
-            rights.extend(self.index.get(&key).into_iter().flatten().take(most));
-            lefts.resize(rights.len(), probed);
-            probed += 1;
+    fn next_chunk(&mut self, held: &Held) -> Result<Option<Chunk>> {
+        let mut height = self.waiting.height;
+        let mut batches = vec![std::mem::take(&mut self.waiting)];
+        while height < held.chunk_rows
+            && let Some(batch) = self.left.next().transpose()?
+        {
+            height += batch.height;
+            batches.push(batch);
         }
-        let left = self.waiting.slice(0, probed);
-        self.waiting = self.waiting.slice(probed, usize::MAX);
-        let pairs = left.take(&lefts)?.beside(self.right.take(&rights)?);
-        let mask = self.scope.mask(&Expr::all(self.condition.rest.clone()), &pairs)?;
-        let mut matched = vec![false; probed];
-        for ((left, right), _) in lefts.iter().zip(&rights).zip(mask.iter()).filter(|(_, kept)| *kept == Some(true)) {
-            (matched[*left], self.right_matched[*right]) = (true, true);
+        if height == 0 {
+            return Ok(None);
         }
-        self.ready.push_back(match keeps_pairs {
-            true => pairs.filter(&mask)?,
-            false => left.take(&positions(&matched, self.kind == JoinKind::Semi))?,
-        });
-        if matches!(self.kind, JoinKind::Left | JoinKind::Full) {
-            let alone = left.take(&positions(&matched, false))?;
-            let nulls = Batch::nulls(&self.plan.inputs[1].types, alone.height);
-            self.ready.push_back(alone.beside(nulls));
+        let mut rows = Batch::concat(batches.into_iter().map(Ok), &self.plan.inputs[0].types)?;
+        if height > 2 * held.chunk_rows {
+            self.waiting = rows.slice(held.chunk_rows, height);
+            rows = rows.slice(0, held.chunk_rows);
+        }
+
+        let keys = as_one_key(self.keys(&self.condition.left, &rows)?, rows.height)?;
+        let mut chunk = Chunk { matched: vec![false; rows.height], rows, ..Chunk::default() };
+        if !held.rows.is_empty() {
+            let ((lefts, rights), _) =
+                keys.hash_join_inner(&held.keys, JoinValidation::ManyToMany, true).map_err(fault)?;
+            (chunk.lefts, chunk.rights) = in_order(lefts, rights);
+            chunk.rights.iter_mut().for_each(|at| *at = held.rows[*at as usize]);
+        }
+        Ok(Some(chunk))
+    }
+
+    /// Tries as many of the chunk's pairs as fill a batch.
+    fn try_pairs(&mut self, chunk: &mut Chunk) -> Result<()> {
+        let range = chunk.tried..chunk.lefts.len().min(chunk.tried + BATCH_ROWS);
+        chunk.tried = range.end;
+        let (mut lefts, mut rights) = (chunk.lefts[range.clone()].to_vec(), chunk.rights[range].to_vec());
+        if !self.condition.rest.is_empty() {
+            let pairs = self.pairs(&chunk.rows, lefts.clone(), rights.clone(), &self.tested)?;
+            let mask = self.scope.mask(&Expr::all(self.condition.rest.clone()), &pairs)?;
+            (lefts, rights) = (chosen(&lefts, &mask), chosen(&rights, &mask));
+        }
+
+        lefts.iter().for_each(|at| chunk.matched[*at as usize] = true);
+        if matches!(self.kind, JoinKind::Right | JoinKind::Full) {
+            rights.iter().for_each(|at| self.right_matched[*at as usize] = true);
+        }
+        if self.keeps_pairs() {
+            self.ready.push_back(self.pairs(&chunk.rows, lefts, rights, &self.needed)?);
+        }
+        Ok(())
+    }
+
+    fn pairs(&self, left: &Batch, lefts: Vec<IdxSize>, rights: Vec<IdxSize>, columns: &[bool]) -> Result<Batch> {
+        let (of_left, of_right) = columns.split_at(self.width());
+        Ok(left
+            .clone()
+            .only(of_left)
+            .take_indexes(lefts)?
+            .beside(self.right.clone().only(of_right).take_indexes(rights)?))
+    }
+
+    fn finish_chunk(&mut self, chunk: Chunk) -> Result<()> {
+        if matches!(self.kind, JoinKind::Inner | JoinKind::Right) {
+            return Ok(());
+        }
+        let wanted = positions(&chunk.matched, self.kind == JoinKind::Semi);
+        let rows = chunk.rows.only(&self.needed);
+        for wanted in wanted.chunks(BATCH_ROWS) {
+            let rows = rows.take_indexes(wanted.to_vec())?;
+            let nulls = Batch::nulls(&self.plan.types[self.width()..], rows.height);
+            self.ready.push_back(rows.beside(nulls));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.is_finished = true;
+        if matches!(self.kind, JoinKind::Right | JoinKind::Full) {
+            let alone = self.right.take_indexes(positions(&self.right_matched, false))?;
+            self.ready.push_back(Batch::nulls(&self.plan.inputs[0].types, alone.height).beside(alone));
         }
         Ok(())
     }
 }
 
-fn positions(flags: &[bool], wanted: bool) -> Vec<usize> {
-    (0..flags.len()).filter(|at| flags[*at] == wanted).collect()
+/// Polars probes with the longer side, and gives the pairs in that one's order.
+fn in_order(lefts: Vec<IdxSize>, rights: Vec<IdxSize>) -> (Vec<IdxSize>, Vec<IdxSize>) {
+    if lefts.iter().zip(&rights).is_sorted() {
+        return (lefts, rights);
+    }
+    let mut pairs: Vec<_> = lefts.into_iter().zip(rights).collect();
+    pairs.sort_unstable();
+    pairs.into_iter().unzip()
+}
+
+fn chosen(rows: &[IdxSize], mask: &BooleanChunked) -> Vec<IdxSize> {
+    rows.iter().zip(mask.iter()).filter(|(_, is_kept)| *is_kept == Some(true)).map(|(row, _)| *row).collect()
+}
+
+fn positions(flags: &[bool], wanted: bool) -> Vec<IdxSize> {
+    (0..flags.len()).filter(|at| flags[*at] == wanted).map(|at| at as IdxSize).collect()
 }

@@ -10,7 +10,7 @@ use crate::array::column::{Builder, fault};
 use crate::array::{Batch, Batches};
 use crate::expr::cast_cache::CastCache;
 use crate::io::skipping::Filters;
-use crate::query::evaluate::{BatchValues, Scope, require};
+use crate::query::evaluate::{BatchValues, Scope, require, unless_about_values};
 
 struct Chain<'a> {
     steps: Vec<&'a Step>,
@@ -47,13 +47,13 @@ impl<'a> Scope<'a> {
         let (scope, chain) = (self.clone(), Chain { steps, types: &plan.types, needed, used });
         Ok(Box::new(batches.map(move |batch| {
             let batch = batch?;
-            scope.by_column(&chain, batch.clone()).or_else(|_| scope.by_row(&chain, &batch))
+            unless_about_values(scope.by_column(&chain, batch.clone()), || scope.by_row(&chain, &batch))
         })))
     }
 
     fn by_column(&self, chain: &Chain, mut batch: Batch) -> Result<Batch> {
         let casts = CastCache::default();
-        for step in &chain.steps {
+        for (at, step) in chain.steps.iter().enumerate() {
             match step {
                 Step::Project(expr) if chain.used[batch.columns.len()] => {
                     batch.columns.push(self.evaluate_with(expr, &batch, &casts)?)
@@ -63,7 +63,9 @@ impl<'a> Scope<'a> {
                     let mask = self.evaluate_with(condition, &batch, &casts)?;
                     let mask = mask.bool().map_err(fault)?;
                     casts.filter(mask)?;
-                    batch = batch.filter(mask)?
+                    let mut wanted = chain.needed.clone();
+                    require(&mut wanted, chain.steps[at + 1..].iter().map(|step| step.expr()));
+                    batch = batch.only(&wanted).filter(mask)?
                 }
             }
         }

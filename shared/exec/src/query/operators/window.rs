@@ -1,18 +1,59 @@
 //! Window functions. Rows keep their order.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicI32, Ordering};
 
-use polars::prelude::Series;
+use polars::prelude::{ChunkCompareIneq, Int32Chunked, IntoSeries, PlSmallStr, Series};
 use sluice_builtins::{Partition, function};
-use sluice_model::{AggregateCall, Bound, Plan, Result, SortKey, Value, WindowCall};
+use sluice_model::{AggregateCall, Bound, Expr, Plan, Result, SortKey, Value, WindowCall};
 
-use crate::array::batch::unread;
-use crate::array::batch::{deferred, pieces};
-use crate::array::column::{self, Cells};
+use super::sort::gather;
+use crate::array::batch::{deferred, pieces, unread};
+use crate::array::column::{self, Cells, fault};
 use crate::array::order::order;
+use crate::array::partitions::Partitions;
 use crate::array::{Batch, Batches};
+use crate::io::skipping::Filters;
 use crate::query::evaluate::Scope;
 use crate::query::run::needed_below;
+
+/// The functions that only count rows and their peers.
+#[derive(Clone, Copy)]
+enum Ranking {
+    RowNumber,
+    Rank,
+    DenseRank,
+}
+
+impl Ranking {
+    fn of(window: &WindowCall) -> Option<Self> {
+        [("row_number", Self::RowNumber), ("rank", Self::Rank), ("dense_rank", Self::DenseRank)]
+            .into_iter()
+            .find_map(|(name, ranking)| (name == window.call.function.name).then_some(ranking))
+    }
+
+    /// `peers` gives, for each row of a partition, the rows that sort as it does.
+    fn of_each(self, peers: &[Range<usize>]) -> impl Iterator<Item = usize> {
+        let mut dense = 0;
+        peers.iter().enumerate().map(move |(at, peers)| {
+            dense += usize::from(peers.start == at);
+            match self {
+                Self::RowNumber => at + 1,
+                Self::Rank => peers.start + 1,
+                Self::DenseRank => dense,
+            }
+        })
+    }
+}
+
+/// The highest rank that the filters let through, if they limit the column.
+fn highest_rank(filters: &Filters, column: usize) -> Option<i64> {
+    let limit = |filter: &Expr| {
+        let [rank, limit] = ["=", "<=", "<"].iter().find_map(|name| filter.as_call(name))? else { return None };
+        (rank.as_column() == Some(column)).then_some(limit.as_literal()?.int())
+    };
+    filters.iter().filter_map(limit).min()
+}
 
 /// One end of a frame, ready to be found for each row.
 struct Edge<'a> {
@@ -44,10 +85,26 @@ impl Edge<'_> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn windows(&self, plan: &'a Plan, windows: &'a [WindowCall], needed: Vec<bool>) -> Result<Batches<'a>> {
-        let (scope, input) = (self.clone(), self.execute(&plan.inputs[0], needed_below(plan, &needed))?);
+    pub fn windows(
+        &self,
+        plan: &'a Plan,
+        windows: &'a [WindowCall],
+        needed: Vec<bool>,
+        filters: &Filters,
+    ) -> Result<Batches<'a>> {
+        let scope = self.clone();
+        let below = &plan.inputs[0];
+        let input = self.execute(below, needed_below(plan, &needed))?;
+        // A row whose rank is too high already can never come back, and changes no other's rank.
+        let is_only_ranked = matches!(windows, [only] if Ranking::of(only).is_some());
+        let highest = highest_rank(filters, below.types.len()).filter(|_| is_only_ranked);
         Ok(deferred(move || {
-            let mut batch = Batch::concat(input, &plan.inputs[0].types)?;
+            let mut batch = match highest {
+                None => Batch::concat(input, &below.types)?,
+                Some(highest) => gather(input, below, |batch| {
+                    batch.filter(&scope.window(&windows[0], &batch)?.lt_eq(highest).map_err(fault)?)
+                })?,
+            };
             for window in windows {
                 let added =
                     if needed[batch.columns.len()] { scope.window(window, &batch)? } else { unread(batch.height) };
@@ -63,21 +120,29 @@ impl<'a> Scope<'a> {
         Ok(Edge { bound, is_end, limits, key: window.order.first() })
     }
 
+    fn partitions(&self, window: &WindowCall, batch: &Batch) -> Result<Partitions> {
+        let keys = window.partition.iter().map(|expr| self.evaluate(expr, batch)).collect::<Result<_>>()?;
+        Partitions::new(keys, &self.sort_keys(&window.order, batch)?, batch.height)
+    }
+
     fn window(&self, window: &WindowCall, batch: &Batch) -> Result<Series> {
-        let ascending =
-            |expr: &sluice_model::Expr| SortKey { expr: expr.clone(), descending: false, nulls_first: true };
-        let groups = self.sort_keys(&window.partition.iter().map(ascending).collect::<Vec<_>>(), batch)?;
-        let keys = self.sort_keys(&window.order, batch)?;
-        let mut sorted: Vec<_> = (0..batch.height).collect();
-        sorted.sort_by(|a, b| groups.compare(*a, *b).then_with(|| keys.compare(*a, *b)));
-        let (start, end) = (self.edge(window, false, batch)?, self.edge(window, true, batch)?);
-        let (args, filter) = (self.cells(&window.call.args, batch)?, self.cells(&window.call.filter, batch)?);
+        let partitions = self.partitions(window, batch)?;
+        if let Some(ranking) = Ranking::of(window) {
+            let ranks: Vec<_> = (0..batch.height).map(|_| AtomicI32::new(0)).collect();
+            partitions.each_on_all_cores(|rows, peers| {
+                let ranked = rows.iter().zip(ranking.of_each(peers));
+                ranked.for_each(|(row, rank)| ranks[*row].store(rank as i32, Ordering::Relaxed));
+            })?;
+            let ranks = ranks.into_iter().map(AtomicI32::into_inner).collect();
+            return Ok(Int32Chunked::from_vec(PlSmallStr::EMPTY, ranks).into_series());
+        }
+
+        let start = self.edge(window, false, batch)?;
+        let end = self.edge(window, true, batch)?;
+        let args = self.cells(&window.call.args, batch)?;
+        let filter = self.cells(&window.call.filter, batch)?;
         let mut results = vec![Value::Null; batch.height];
-        for rows in sorted.chunk_by(|a, b| groups.compare(*a, *b).is_eq()) {
-            let mut peers = Vec::with_capacity(rows.len());
-            for equal in rows.chunk_by(|a, b| keys.compare(*a, *b).is_eq()) {
-                peers.extend(std::iter::repeat_n(peers.len()..peers.len() + equal.len(), equal.len()));
-            }
+        partitions.each(|rows, peers| {
             let frame = |(at, peers)| {
                 let first = start.position(at, rows, peers);
                 first..end.position(at, rows, peers).max(first)
@@ -85,14 +150,15 @@ impl<'a> Scope<'a> {
             let frames: Vec<_> = peers.iter().enumerate().map(frame).collect();
             let args: Vec<Vec<Value>> =
                 rows.iter().map(|row| args.iter().map(|cells| cells.get(*row)).collect()).collect();
-            let partition = Partition { args: &args, peers: &peers, frames: &frames };
+            let partition = Partition { args: &args, peers, frames: &frames };
             let counts = |at: usize| filter.iter().all(|cells| cells.get(rows[at]).is_true());
             let values = function(window.call.function).over(&partition);
             for (row, value) in rows.iter().zip(values.unwrap_or_else(|| aggregated(&window.call, &partition, counts))?)
             {
                 results[*row] = value;
             }
-        }
+            Ok(())
+        })?;
         column::series(&results, &window.call.ty)
     }
 }

@@ -3,15 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::OnceLock;
 
-use sluice_model::{Error, NumberStyle, ReadOptions, Result};
+use sluice_model::{Error, ReadOptions, Result};
 
 use super::records::{Dialect, Record, Records};
 use super::sample::Sample;
+use super::totals::{TOTAL_WORDS, Totals, amounts, ends_as_total, starts_as_total};
 use crate::formats::text::TextFile;
 use crate::formats::wording::listed;
 
-/// In lower case. A label that starts with one of these is checked against the rows above it.
-const TOTAL_WORDS: [&str; 8] = ["total", "grand total", "subtotal", "sub-total", "sum", "som", "gesamt", "razem"];
 const UNITS: &str = "% ° °c °f € $ £ eur usd gbp chf g kg mg t lb lbs oz mm cm m km in ft mi m2 m3 m² m³ l ml s ms sec \
     min h hrs days years w kw kwh mwh v hz pa hpa kpa bar psi ppm m/s km/h mph mg/l pcs units count";
 
@@ -92,7 +91,9 @@ impl Screen {
     #[inline]
     pub fn check(&self, record: &Record<'_>) -> Result<Option<NotData>> {
         match record.first_filled() {
-            Some(first) if self.openings[usize::from(first.as_bytes()[0])] => self.look_closer(record, bare(first)),
+            Some(first) if self.openings[usize::from(first.as_bytes()[0])] || ends_as_total(first) => {
+                self.look_closer(record, bare(first))
+            }
             _ => Ok(None),
         }
     }
@@ -108,7 +109,8 @@ impl Screen {
         if !self.units.is_empty() && cells().eq(self.units.iter().map(String::as_str)) {
             return Ok(Some(NotData::Units));
         }
-        if self.options.mode.is_some() || !starts_as_total(first) || amounts(record).is_none() {
+        if self.options.mode.is_some() || !(starts_as_total(first) || ends_as_total(first)) || amounts(record).is_none()
+        {
             return Ok(None);
         }
         let totals = self.totals.get_or_init(|| self.find_totals()).as_ref().map_err(Error::clone)?;
@@ -139,30 +141,13 @@ impl Screen {
 
     fn find_totals(&self) -> Result<BTreeSet<u64>> {
         let mut records = Records::new(self.file.open(&self.options)?, self.dialect);
-        let mut totals = BTreeSet::new();
-        let mut all_rows = Sums::default();
-        let mut since_last_total = Sums::default();
+        let mut totals = Totals::default();
         while let Some(record) = records.next()? {
-            let label = bare(record.first_filled().unwrap_or_default());
-            if record.line <= self.header_line {
-                continue;
-            }
-            let may_be_total = starts_as_total(label) || label.to_lowercase().ends_with("total");
-            let amounts = may_be_total.then(|| amounts(&record)).flatten();
-            if !amounts.is_some_and(|amounts| all_rows.match_any(&amounts) || since_last_total.match_any(&amounts)) {
-                all_rows.add(&record);
-                since_last_total.add(&record);
-            } else if starts_as_total(label) {
-                totals.insert(record.line);
-                since_last_total = Sums::default();
-            } else {
-                // The reader may be past it by now.
-                return Err(Error::new("MALFORMED_CSV_RECORD", "the file has subtotals among its rows")
-                    .on_line(record.line)
-                    .advise("Export it without them."));
+            if record.line > self.header_line && record.first_filled().is_some() {
+                totals.add(&record, bare(record.first_filled().unwrap_or_default()))?;
             }
         }
-        Ok(totals)
+        totals.finish()
     }
 }
 
@@ -174,50 +159,4 @@ fn bare(text: &str) -> &str {
 fn is_unit(text: &str) -> bool {
     let is_bracketed = ["()", "[]"].iter().any(|pair| text.starts_with(&pair[..1]) && text.ends_with(&pair[1..]));
     is_bracketed || UNITS.split(' ').any(|unit| unit == text.to_lowercase())
-}
-
-/// Endings such as those of "Totals", "Totale" and "Summe" pass, and so does a remark after the word.
-fn starts_as_total(label: &str) -> bool {
-    let starts_with = |word: &&str| {
-        let Some((start, rest)) = label.split_at_checked(word.len()) else { return false };
-        start.eq_ignore_ascii_case(word) && rest.chars().take_while(|c| c.is_alphabetic()).count() <= 2
-    };
-    TOTAL_WORDS.iter().any(starts_with)
-}
-
-/// A cell as a number with a decimal point, and as one with a decimal comma.
-type Amount = [Option<f64>; 2];
-
-fn amount(text: &str) -> Amount {
-    let digits = text.replace(|c: char| c.is_whitespace() || "$€£%'".contains(c), "");
-    [NumberStyle::ENGLISH, NumberStyle::GERMAN].map(|style| style.plain(&digits)?.parse().ok())
-}
-
-/// The numbers beside a label, by column. None if the row has other text too, as a row of data has.
-fn amounts(record: &Record<'_>) -> Option<Vec<(usize, Amount)>> {
-    let cells = (0..record.width()).filter_map(|index| Some((index, record.get(index)?.trim())));
-    let cells = cells.filter(|(_, text)| !matches!(*text, "" | "-")).skip(1);
-    cells.map(|(index, text)| Some((index, amount(text))).filter(|(_, amount)| *amount != [None; 2])).collect()
-}
-
-/// For each column, under each way to read its numbers.
-#[derive(Default)]
-struct Sums(Vec<[f64; 2]>);
-
-impl Sums {
-    fn add(&mut self, record: &Record<'_>) {
-        self.0.resize(self.0.len().max(record.width()), [0.0; 2]);
-        for (index, sums) in self.0.iter_mut().enumerate() {
-            let amount = record.get(index).map(amount).unwrap_or_default();
-            sums.iter_mut().zip(amount).for_each(|(sum, value)| *sum += value.unwrap_or(0.0));
-        }
-    }
-
-    /// A cent's difference is rounding.
-    fn match_any(&self, amounts: &[(usize, Amount)]) -> bool {
-        let is_sum = |(sum, value): (&f64, &Option<f64>)| {
-            value.is_some_and(|value| value != 0.0 && (sum - value).abs() <= 0.011 + value.abs() * 1e-9)
-        };
-        amounts.iter().any(|(index, amount)| self.0.get(*index).is_some_and(|sums| sums.iter().zip(amount).any(is_sum)))
-    }
 }

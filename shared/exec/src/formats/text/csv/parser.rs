@@ -13,6 +13,7 @@ use super::values::Values;
 use super::widths::{Widths, width_fault};
 use crate::formats::observed::{Kind, Observed};
 use crate::formats::text::decode::Block;
+use crate::formats::text::parallel::BlockParser;
 use crate::formats::text::rows::{Rows, Tallies};
 use crate::formats::text::{Piece, TextFile};
 
@@ -70,32 +71,6 @@ impl Parser {
         Ok((parser, records))
     }
 
-    /// Hands over the block's pieces for as long as `take` wants more.
-    pub fn parse(&self, block: Block, mut take: impl FnMut(Piece) -> bool) -> Result<Findings> {
-        let mut records = Records::new(block.into(), self.dialect);
-        let mut rows = Rows::new(&self.source, &self.path, self.zone)?;
-        let mut widths = Widths::default();
-        let env = Env::new(self.zone, self.now, 0);
-        let cells = Cells { options: &self.source.options, env: &env, as_spark: rows.mode.is_some() };
-        let values = Values { cells, commas_separate: self.dialect.separator == Separator::COMMA };
-
-        loop {
-            while !rows.is_full()
-                && let Some(record) = records.next()?
-            {
-                match self.screen.check(&record)? {
-                    None => self.add(&record, &values, &mut rows, &mut widths)?,
-                    Some(NotData::Header) => rows.tallies.headers.add(record.line),
-                    Some(NotData::Units) => rows.tallies.units.add(record.line),
-                    Some(NotData::Total) => rows.tallies.totals.add(record.line),
-                }
-            }
-            if !rows.take()?.is_some_and(&mut take) {
-                return Ok(Findings { tallies: rows.tallies, widths });
-            }
-        }
-    }
-
     #[inline]
     fn add(&self, record: &Record<'_>, values: &Values<'_>, rows: &mut Rows, widths: &mut Widths) -> Result<()> {
         let placement = &self.placement;
@@ -131,6 +106,8 @@ impl Parser {
             } else if fault.is_none() {
                 fault = Some(match self.is_unannounced_header(record, text, &field.name) {
                     true => unannounced_header(),
+                    false if record.width() == 1 && placement.width > 1 => (rows.misfits.refusal(text, column, field))
+                        .advise("It is the row's only field. If the file has another separator, name it in the option `sep`."),
                     false => rows.misfits.refusal(text, column, field),
                 });
             }
@@ -146,6 +123,41 @@ impl Parser {
 
     fn is_unannounced_header(&self, record: &Record<'_>, text: &str, column: &str) -> bool {
         !self.placement.has_header && record.line == 1 && text.trim().eq_ignore_ascii_case(column)
+    }
+}
+
+impl BlockParser for Parser {
+    type Block = Block;
+    type Findings = Findings;
+
+    fn parse(&self, block: Block, mut take: impl FnMut(Piece) -> bool) -> Result<Findings> {
+        let mut records = Records::new(block.into(), self.dialect);
+        let mut rows = Rows::new(&self.source, &self.path, self.zone)?;
+        let mut widths = Widths::default();
+        let env = Env::new(self.zone, self.now, 0);
+        let cells = Cells { options: &self.source.options, env: &env, as_spark: rows.mode.is_some() };
+        let values = Values { cells, commas_separate: self.dialect.separator == Separator::COMMA };
+
+        loop {
+            while !rows.is_full()
+                && let Some(record) = records.next()?
+            {
+                match self.screen.check(&record)? {
+                    None => self.add(&record, &values, &mut rows, &mut widths)?,
+                    Some(NotData::Header) => rows.tallies.headers.add(record.line),
+                    Some(NotData::Units) => rows.tallies.units.add(record.line),
+                    Some(NotData::Total) => rows.tallies.totals.add(record.line),
+                }
+            }
+            if !rows.take()?.is_some_and(&mut take) {
+                return Ok(Findings { tallies: rows.tallies, widths });
+            }
+        }
+    }
+
+    fn join(findings: &mut Findings, later: Findings) {
+        findings.tallies.join(later.tallies);
+        findings.widths.join(later.widths);
     }
 }
 

@@ -51,9 +51,11 @@ impl Sample {
         if cells.iter().any(|cell| looks_like_data(cell)) {
             return Vec::new();
         }
+        // Files that were joined repeat their headers.
+        let below = below.iter().filter(|other| !self.rows[..=row].contains(other));
         let has_numbers = |column: usize| {
             let mut values =
-                below.iter().filter_map(|row| row.get(column)).filter(|cell| !stands_for_nothing(cell)).peekable();
+                below.clone().filter_map(|row| row.get(column)).filter(|cell| !stands_for_nothing(cell)).peekable();
             values.peek().is_some() && values.all(|cell| looks_like_data(cell))
         };
         let words = cells.iter().enumerate().filter(|(column, cell)| !stands_for_nothing(cell) && has_numbers(*column));

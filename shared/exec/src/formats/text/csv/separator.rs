@@ -1,6 +1,6 @@
 //! What stands between the fields of a CSV record.
 
-use sluice_model::{LONGEST_SEPARATOR, ReadOptions, Result};
+use sluice_model::{Error, LONGEST_SEPARATOR, ReadOptions, Result};
 
 use crate::formats::text::decode::Input;
 
@@ -30,6 +30,12 @@ impl Separator {
     pub fn stated(input: &mut Input, options: &ReadOptions) -> Result<Option<Self>> {
         let breaks = input.breaks;
         let start = input.ahead(8)?.as_bytes();
+        let is_json = start.starts_with(b"{\"") || start.starts_with(b"[{\"");
+        if is_json && Self::of_options(options).is_none() && options.quote.is_none() {
+            return Err(Error::new("FAILED_READ_FILE", "the file starts as JSON does")
+                .advise("Read it with the format `json`. If it is CSV, name its separator in the option `sep`."));
+        }
+
         let length = start.iter().take(8).take_while(|byte| !breaks.contains(*byte)).count();
         let found = match &start[..length] {
             [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', byte] | [b'"', b's', b'e', b'p', b'=', byte, b'"'] => {

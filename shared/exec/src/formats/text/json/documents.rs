@@ -1,11 +1,14 @@
 //! Cuts JSON text into records: its lines, objects that stand end to end, or the items of a top-level array.
 
+use std::ops::Range;
+
 use memchr::{memchr_iter, memchr2};
 use sluice_builtins::json::Json;
 use sluice_model::{Error, ReadOptions, Result};
 
 use crate::formats::misfit::BY_MODE;
 use crate::formats::text::decode::Input;
+use crate::formats::text::parallel::{BLOCK_BYTES, Cut};
 use crate::formats::wording::shown;
 
 /// A line is looked at up to here for objects that stand end to end. Such a line may have any length.
@@ -64,6 +67,26 @@ fn is_space(byte: u8) -> bool {
     byte.is_ascii_whitespace()
 }
 
+/// Some records, which can go to another thread.
+#[derive(Default)]
+pub struct Block {
+    text: String,
+    /// The line of each record, and where it lies in the text.
+    records: Vec<(u64, Range<usize>)>,
+    whole_lines: bool,
+}
+
+impl Block {
+    pub fn documents(&self) -> impl Iterator<Item = Document<'_>> {
+        let document = |(line, span): &(u64, Range<usize>)| Document {
+            line: *line,
+            text: &self.text[span.clone()],
+            whole_line: self.whole_lines,
+        };
+        self.records.iter().map(document)
+    }
+}
+
 pub struct Documents {
     input: Input,
     place: Place,
@@ -80,6 +103,22 @@ impl Documents {
         let spans_lines = options.multi_line.unwrap_or(is_spread && options.line_separator.is_none());
         let place = if spans_lines { Place::BeforeValue } else { Place::Lines };
         Ok(Self { input, place, is_in_run: false })
+    }
+
+    pub fn cut(&mut self) -> Cut<Block> {
+        let mut block = Block { whole_lines: self.place == Place::Lines, ..Block::default() };
+        let mut fill = || {
+            while block.text.len() < BLOCK_BYTES
+                && let Some(document) = self.next()?
+            {
+                let start = block.text.len();
+                block.text.push_str(document.text);
+                block.records.push((document.line, start..block.text.len()));
+            }
+            Ok(())
+        };
+        let result = fill();
+        Cut { bytes: block.text.len(), block, result }
     }
 
     pub fn next(&mut self) -> Result<Option<Document<'_>>> {

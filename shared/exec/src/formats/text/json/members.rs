@@ -9,6 +9,18 @@ use serde_json::value::RawValue;
 
 use crate::formats::wording::LISTED_NAMES;
 
+/// The content of a JSON string that has no escapes.
+pub fn plain_string(raw: &str) -> Option<&str> {
+    raw.strip_prefix('"')?.strip_suffix('"').filter(|text| !text.contains('\\'))
+}
+
+/// Keeps the first few names.
+pub fn note_unknown(unknown: &mut Vec<String>, name: &str) {
+    if unknown.len() <= LISTED_NAMES && !unknown.iter().any(|known| known == name) {
+        unknown.push(name.to_owned());
+    }
+}
+
 /// Matches members to columns by their exact names, as Spark does, and remembers what matched nothing.
 pub struct Names {
     pub columns: Vec<String>,
@@ -30,8 +42,7 @@ impl Names {
         let found = found.filter(|column| Some(*column) != self.rescued);
         match found {
             Some(column) => (self.seen[column], self.expected) = (true, (column + 1) % self.columns.len()),
-            None if self.unknown.len() > LISTED_NAMES || self.unknown.iter().any(|known| known == name) => {}
-            None => self.unknown.push(name.to_owned()),
+            None => note_unknown(&mut self.unknown, name),
         }
         found
     }

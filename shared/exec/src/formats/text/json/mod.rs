@@ -1,135 +1,27 @@
-//! The JSON reader: records to rows of the schema.
+//! The JSON reader: records to rows of the schema, on all cores.
 
 mod documents;
 mod members;
 mod nested;
+mod typing;
 
 use std::ops::Range;
-use std::rc::Rc;
 
-use sluice_builtins::cells::{double_holds, is_whole_time};
-use sluice_builtins::json::{Converter, Json, Rules, read_time};
-use sluice_builtins::{Env, decimals, parse_double, parse_integer};
-use sluice_model::{Error, Field, FileSource, ReadOptions, Result, Type, Value, find_field};
+use sluice_builtins::Env;
+use sluice_builtins::json::Json;
+use sluice_model::{FileSource, ReadOptions, Result, Value, Zone, find_field};
 
 use super::decode::Input;
-use super::rows::Rows;
+use super::parallel::{BlockParser, Parallel};
+use super::rows::{Rows, Tallies};
 use super::{Piece, Reader};
 use crate::formats::misfit::Misfits;
-use crate::formats::observed::Observed;
-use crate::formats::rescue::Rescue;
-use crate::formats::wording::{self, shown};
-use documents::Document;
+use crate::formats::wording;
 pub(super) use documents::Documents;
-use members::{Members, Names};
+use documents::{Block, Document};
+use members::{Members, Names, note_unknown, plain_string};
 use nested::Nested;
-
-/// The content of a JSON string that has no escapes.
-fn plain_string(raw: &str) -> Option<&str> {
-    raw.strip_prefix('"')?.strip_suffix('"').filter(|text| !text.contains('\\'))
-}
-
-/// What the records have had inside the columns.
-struct Inside {
-    /// One for each column.
-    fields: Vec<Nested>,
-    /// The first few dotted names that have no field.
-    unknown: Vec<String>,
-}
-
-/// Gives one row's values their types, and keeps its first fault.
-struct Typing<'a> {
-    options: &'a ReadOptions,
-    env: &'a Env,
-    misfits: &'a Misfits,
-    inside: &'a mut Inside,
-    fault: Option<Error>,
-}
-
-impl Typing<'_> {
-    /// The common values are read straight from their text. Null stands in for a plain string, which needs no reading.
-    fn read(&mut self, raw: &str, column: usize, field: &Field, rescue: &mut Rescue) -> Result<Value> {
-        let ty = &field.ty;
-        let quick = match (raw.as_bytes().first(), ty) {
-            (None | Some(b'n'), _) => Some(Value::Null),
-            (Some(b't' | b'f'), Type::Boolean) => Some(Value::Bool(raw == "true")),
-            (Some(b'"'), Type::String) => plain_string(raw).map(|_| Value::Null),
-            (_, Type::String) if self.options.all_strings => Some(Value::from(raw)),
-            (Some(b'"'), _) if ty.is_datetime() => match plain_string(raw) {
-                Some(text) if is_whole_time(text.trim(), ty, self.options) => {
-                    read_time(text, ty, self.options, self.env)?
-                }
-                _ => None,
-            },
-            (Some(b'-' | b'0'..=b'9'), Type::Double) if raw.len() > 15 && !double_holds(raw) => None,
-            (Some(b'-' | b'0'..=b'9'), Type::Decimal(..)) if self.misfits.is_inferred[column] && raw.contains('.') => {
-                return self.misfit(&Json::Number(raw.to_owned()), column, field, rescue, None).map(|()| Value::Null);
-            }
-            (Some(b'-' | b'0'..=b'9'), Type::Float | Type::Double) => parse_double(raw, ty).map(Value::Float),
-            (Some(b'-' | b'0'..=b'9'), Type::Decimal(..)) => decimals::parse(raw, ty).and_then(Result::ok),
-            (Some(b'-' | b'0'..=b'9'), _) if ty.is_integral() => parse_integer(raw, ty).map(Value::Int),
-            _ => None,
-        };
-        if let Some(value) = quick {
-            return Ok(value);
-        }
-        match Json::parse(raw) {
-            Ok(json) => self.convert(&json, column, field, rescue),
-            Err(_) => {
-                self.fault.get_or_insert_with(|| self.misfits.refusal(raw, column, field));
-                Ok(Value::Null)
-            }
-        }
-    }
-
-    fn convert(&mut self, json: &Json, column: usize, field: &Field, rescue: &mut Rescue) -> Result<Value> {
-        let is_inferred = self.misfits.is_inferred[column];
-        let rules = if is_inferred { Rules::InferredColumn } else { Rules::DeclaredColumn };
-        let mut converter = Converter { options: self.options, env: self.env, rules, fault: None };
-        let value = converter.convert(json, &field.ty)?;
-
-        let exceeds = self.inside.fields[column].visit(json, is_inferred, &mut self.inside.unknown);
-        if converter.fault.is_some() {
-            self.misfit(json, column, field, rescue, converter.fault.filter(|_| field.ty.is_nested()))?;
-        } else if exceeds {
-            self.check_width(json, column, field)?;
-            if rescue.column.is_some() {
-                rescue.add(&field.name, &json.as_written());
-            }
-        }
-        Ok(value)
-    }
-
-    fn check_width(&self, json: &Json, column: usize, field: &Field) -> Result<()> {
-        self.misfits.check_width(column, field, || {
-            let mut observed = Observed::default();
-            observed.add_json(json, self.options.primitives_as_string);
-            observed
-        })
-    }
-
-    /// `inner` is the fault of a part of the value.
-    fn misfit(
-        &mut self,
-        json: &Json,
-        column: usize,
-        field: &Field,
-        rescue: &mut Rescue,
-        inner: Option<Error>,
-    ) -> Result<()> {
-        self.check_width(json, column, field)?;
-        if self.misfits.are_rescued {
-            rescue.add(&field.name, &json.as_written());
-        } else if self.fault.is_none() {
-            let refusal = self.misfits.refusal(&json.as_written(), column, field);
-            self.fault = Some(match inner {
-                Some(inner) => refusal.advise(format!("Inside it, {}.", shown(inner.message()))),
-                None => refusal,
-            });
-        }
-        Ok(())
-    }
-}
+use typing::{Inside, Typing};
 
 /// Everything but the text, which a record borrows.
 struct RowBuilder {
@@ -139,11 +31,17 @@ struct RowBuilder {
     spans: Vec<Range<usize>>,
     rows: Rows,
     options: ReadOptions,
-    env: Rc<Env>,
+    env: Env,
+    has_records: bool,
 }
 
 impl RowBuilder {
+    fn finish(self) -> Findings {
+        Findings { names: self.names, inside: self.inside, tallies: self.rows.tallies, has_records: self.has_records }
+    }
+
     fn add(&mut self, document: &Document<'_>) -> Result<()> {
+        self.has_records = true;
         let (line, text, rows) = (document.line, document.text, &mut self.rows);
         let mut typing = Typing {
             options: &self.options,
@@ -201,15 +99,25 @@ pub(super) fn first_column(source: &FileSource, input: Input) -> Result<Option<u
     Ok(None)
 }
 
-pub(super) struct JsonReader {
-    documents: Documents,
-    builder: RowBuilder,
+/// All that it takes to read any block of one file.
+struct Parser {
+    source: FileSource,
+    path: String,
+    zone: Zone,
+    now: i64,
+}
+
+struct Findings {
+    names: Names,
+    inside: Inside,
+    tallies: Tallies,
     has_records: bool,
 }
 
-impl JsonReader {
-    pub fn open(source: &FileSource, path: &str, input: Input, env: Rc<Env>) -> Result<Self> {
-        let rows = Rows::new(source, path, env.zone)?;
+impl Parser {
+    fn builder(&self) -> Result<RowBuilder> {
+        let source = &self.source;
+        let rows = Rows::new(source, &self.path, self.zone)?;
         let columns: Vec<_> = rows.fields.iter().map(|field| field.name.clone()).collect();
         let spans = vec![0..0; columns.len()];
         let names = Names {
@@ -223,33 +131,70 @@ impl JsonReader {
         };
         let fields = rows.fields.iter().map(|field| Nested::new(&field.name, &field.name, &field.ty)).collect();
         let inside = Inside { fields, unknown: Vec::new() };
-        let misfits = Misfits::of(source, env.zone);
-        let builder = RowBuilder { names, inside, misfits, spans, rows, options: source.options.clone(), env };
-        Ok(Self { documents: Documents::new(input, &source.options)?, builder, has_records: false })
+        let misfits = Misfits::of(source, self.zone);
+        let env = Env::new(self.zone, self.now, 0);
+        Ok(RowBuilder { names, inside, misfits, spans, rows, options: source.options.clone(), env, has_records: false })
+    }
+}
+
+impl BlockParser for Parser {
+    type Block = Block;
+    type Findings = Findings;
+
+    fn parse(&self, block: Block, mut take: impl FnMut(Piece) -> bool) -> Result<Findings> {
+        let mut builder = self.builder()?;
+        let mut documents = block.documents();
+        loop {
+            while !builder.rows.is_full()
+                && let Some(document) = documents.next()
+            {
+                builder.add(&document)?;
+            }
+            if !builder.rows.take()?.is_some_and(&mut take) {
+                return Ok(builder.finish());
+            }
+        }
+    }
+
+    fn join(findings: &mut Findings, later: Findings) {
+        findings.has_records |= later.has_records;
+        findings.tallies.join(later.tallies);
+        findings.names.seen.iter_mut().zip(later.names.seen).for_each(|(seen, later)| *seen |= later);
+        findings.inside.fields.iter_mut().zip(later.inside.fields).for_each(|(field, later)| field.join(later));
+        later.names.unknown.iter().for_each(|name| note_unknown(&mut findings.names.unknown, name));
+        later.inside.unknown.iter().for_each(|name| note_unknown(&mut findings.inside.unknown, name));
+    }
+}
+
+pub(super) struct JsonReader {
+    documents: Documents,
+    blocks: Parallel<Parser>,
+}
+
+impl JsonReader {
+    pub fn open(source: &FileSource, path: &str, input: Input, env: &Env) -> Result<Self> {
+        let parser = Parser { source: source.clone(), path: path.to_owned(), zone: env.zone, now: env.now };
+        let findings = parser.builder()?.finish();
+        Ok(Self { documents: Documents::new(input, &source.options)?, blocks: Parallel::new(parser, findings) })
     }
 }
 
 impl Reader for JsonReader {
     fn next(&mut self) -> Result<Option<Piece>> {
-        while !self.builder.rows.is_full() {
-            let Some(document) = self.documents.next()? else { break };
-            self.has_records = true;
-            self.builder.add(&document)?;
-        }
-        self.builder.rows.take()
+        self.blocks.next(|| self.documents.cut())
     }
 
     fn notices(&self) -> Vec<String> {
-        let Names { columns, seen, unknown, rescued, .. } = &self.builder.names;
-        let inside = &self.builder.inside;
+        let Findings { names, inside, tallies, has_records } = &self.blocks.findings;
+        let Names { columns, seen, unknown, rescued, .. } = names;
         let absent = columns.iter().zip(seen).filter(|(_, seen)| !**seen);
         let mut missing: Vec<_> = absent.map(|(name, _)| name.as_str()).collect();
         inside.fields.iter().for_each(|field| field.missing(&mut missing));
 
         let mut notices = Vec::new();
-        notices.extend(wording::missing("no record has them", &missing).filter(|_| self.has_records));
+        notices.extend(wording::missing("no record has them", &missing).filter(|_| *has_records));
         notices.extend(wording::unknown(&[unknown.as_slice(), &inside.unknown].concat()).filter(|_| rescued.is_none()));
-        notices.extend(self.builder.rows.tallies.notices());
+        notices.extend(tallies.notices());
         notices
     }
 }

@@ -274,7 +274,7 @@ fn a_long_block_comes_in_pieces() {
         pieces.push((piece.lines[0], piece.lines.len()));
         true
     };
-    parser.parse(records.cut(1 << 20).0, take).unwrap();
+    super::parallel::BlockParser::parse(&parser, records.cut(1 << 20).0, take).unwrap();
     assert_eq!(pieces, [(1, 8192), (8193, 1808)]);
 }
 

@@ -3,18 +3,18 @@
 use std::iter::once;
 
 use polars::prelude::Series;
-use polars_arrow::array::PrimitiveArray;
+use polars_arrow::array::{Array, PrimitiveArray};
 use polars_arrow::types::NativeType;
-use sluice_builtins::{Accumulator, function};
+use sluice_builtins::{Groups, Numbers, function};
 use sluice_model::{AggregateCall, Error, Field, Result, Type, Value};
 
-use super::keys::KeySet;
 use crate::array::column::read_row;
 use crate::array::column::{Builder, Cells};
+use crate::array::keys::KeySet;
 
 pub struct Column<'a> {
     pub call: &'a AggregateCall,
-    groups: Vec<Box<dyn Accumulator>>,
+    groups: Box<dyn Groups + 'a>,
     /// For `DISTINCT`, the rows that have been added: see [`distinct_fields`].
     pub distinct: Option<KeySet>,
 }
@@ -36,18 +36,14 @@ fn stateless(call: &AggregateCall) -> Error {
 }
 
 impl<'a> Column<'a> {
-    pub fn new(call: &'a AggregateCall, stored: bool) -> Self {
+    pub fn new(call: &'a AggregateCall, stored: bool) -> Result<Self> {
         let kept = if stored { distinct_fields(call) } else { Vec::new() };
         let distinct = call.distinct.then(|| KeySet::new(kept.iter().map(|field| &field.ty)));
-        Self { call, groups: Vec::new(), distinct }
+        Ok(Self { call, groups: function(call.function).start_groups(call)?, distinct })
     }
 
-    pub fn grow(&mut self, groups: usize) -> Result<()> {
-        let function = function(self.call.function);
-        while self.groups.len() < groups {
-            self.groups.push(function.start(self.call)?);
-        }
-        Ok(())
+    pub fn grow(&mut self, groups: usize) {
+        self.groups.grow(groups);
     }
 
     /// `cells` are the arguments, and `of_row` gives each row's group.
@@ -57,11 +53,11 @@ impl<'a> Column<'a> {
             return self.add_by_row(cells, of_row, skips_nulls);
         }
         match cells {
-            [] => of_row.iter().try_for_each(|group| self.groups[*group].add(&[])),
-            [Cells::Int(array)] => self.add_numbers(array, of_row, |number| Value::Int(number.into())),
-            [Cells::Long(array)] => self.add_numbers(array, of_row, Value::Int),
-            [Cells::Double(array)] => self.add_numbers(array, of_row, Value::Float),
-            [Cells::Decimal(array)] => self.add_numbers(array, of_row, Value::Decimal),
+            [] => self.groups.add_numbers(of_row, Numbers::None),
+            [Cells::Int(array)] => self.add_numbers(array, of_row, |numbers| Numbers::Int(numbers)),
+            [Cells::Long(array)] => self.add_numbers(array, of_row, |numbers| Numbers::Long(numbers)),
+            [Cells::Double(array)] => self.add_numbers(array, of_row, |numbers| Numbers::Double(numbers)),
+            [Cells::Decimal(array)] => self.add_numbers(array, of_row, |numbers| Numbers::Decimal(numbers)),
             _ => self.add_by_row(cells, of_row, skips_nulls),
         }
     }
@@ -70,52 +66,49 @@ impl<'a> Column<'a> {
         &mut self,
         array: &PrimitiveArray<T>,
         of_row: &[usize],
-        value: impl Fn(T) -> Value,
+        numbers: impl Fn(&[T]) -> Numbers<'_>,
     ) -> Result<()> {
-        for (group, number) in of_row.iter().zip(array.iter()) {
-            if let Some(number) = number {
-                self.groups[*group].add(&[value(*number)])?;
-            }
+        if array.null_count() == 0 {
+            return self.groups.add_numbers(of_row, numbers(array.values()));
         }
-        Ok(())
+        let present = of_row.iter().zip(array.iter()).filter_map(|(group, number)| Some((*group, *number?)));
+        let (of_row, present): (Vec<_>, Vec<_>) = present.unzip();
+        self.groups.add_numbers(&of_row, numbers(&present))
     }
 
     fn add_by_row(&mut self, cells: &[Cells], of_row: &[usize], skips_nulls: bool) -> Result<()> {
-        let (mut grouped, mut args) = (Vec::new(), Vec::new());
-        if self.distinct.is_some() {
-            grouped.push(Cells::Long(PrimitiveArray::from_vec(of_row.iter().map(|group| *group as i64).collect())));
-            grouped.extend_from_slice(cells);
-        }
-        for (row, group) in of_row.iter().enumerate() {
-            read_row(cells, row, &mut args);
-            if skips_nulls && args.iter().any(Value::is_null) {
-                continue;
+        let rows = match &mut self.distinct {
+            None => (0..of_row.len()).collect(),
+            Some(seen) => {
+                let groups = Cells::Long(PrimitiveArray::from_vec(of_row.iter().map(|group| *group as i64).collect()));
+                seen.first_rows(&[&[groups], cells].concat(), of_row.len())
             }
-            let is_new = |seen: &mut KeySet| {
-                let next = seen.count();
-                seen.number(&grouped, row) == next
-            };
-            if self.distinct.as_mut().is_none_or(is_new) {
-                self.groups[*group].add(&args)?;
+        };
+
+        let mut args = Vec::new();
+        for row in rows {
+            read_row(cells, row, &mut args);
+            if !(skips_nulls && args.iter().any(Value::is_null)) {
+                self.groups.get(of_row[row]).add(&args)?;
             }
         }
         Ok(())
     }
 
-    pub fn results(&self) -> Result<Series> {
-        let mut builder = Builder::new(&self.call.ty, self.groups.len());
-        for group in &self.groups {
-            builder.push(&group.result(self.call)?);
+    pub fn results(&mut self) -> Result<Series> {
+        let mut builder = Builder::new(&self.call.ty, self.groups.count());
+        for group in 0..self.groups.count() {
+            builder.push(&self.groups.get(group).result(self.call)?);
         }
         builder.finish()
     }
 
     /// One series for each of [`state_fields`].
     pub fn save(&mut self) -> Result<Vec<Series>> {
-        let (call, height) = (self.call, self.groups.len());
+        let (call, height) = (self.call, self.groups.count());
         let mut builders: Vec<_> = state_fields(call)?.iter().map(|field| Builder::new(&field.ty, height)).collect();
-        for group in &mut self.groups {
-            let values = group.state().ok_or_else(|| stateless(call))?.save();
+        for group in 0..height {
+            let values = self.groups.get(group).state().ok_or_else(|| stateless(call))?.save();
             builders.iter_mut().zip(&values).for_each(|(builder, value)| builder.push(value));
         }
         builders.into_iter().map(Builder::finish).collect()
@@ -125,7 +118,7 @@ impl<'a> Column<'a> {
         let (call, mut values) = (self.call, Vec::new());
         for (row, group) in of_row.iter().enumerate() {
             read_row(cells, row, &mut values);
-            self.groups[*group].state().ok_or_else(|| stateless(call))?.restore(&values);
+            self.groups.get(*group).state().ok_or_else(|| stateless(call))?.restore(&values);
         }
         Ok(())
     }

@@ -4,7 +4,6 @@
 //! then the state of each call. After that comes a table for each `DISTINCT` call, of the arguments that it has had.
 
 mod column;
-mod keys;
 #[cfg(test)]
 mod tests;
 
@@ -14,10 +13,10 @@ use std::rc::Rc;
 use sluice_model::{AggregateCall, Expr, Field, Node, Plan, Result};
 
 use self::column::{Column, distinct_fields, state_fields};
-use self::keys::KeySet;
 use crate::array::batch::unread;
 use crate::array::batch::{deferred, pieces};
 use crate::array::column::Cells;
+use crate::array::keys::KeySet;
 use crate::array::{Batch, Batches};
 use crate::query::evaluate::{Scope, require};
 use crate::query::partial::Partial;
@@ -43,9 +42,9 @@ impl<'a> Scope<'a> {
         let (is_incremental, needed) =
             (matches!(plan.node, Node::IncrementalAggregate { .. }), needed[keys.len()..].to_vec());
         let start = |(call, needed): (&'a AggregateCall, &bool)| {
-            (is_incremental || *needed).then(|| Column::new(call, is_incremental))
+            (is_incremental || *needed).then(|| Column::new(call, is_incremental)).transpose()
         };
-        let columns: Vec<_> = calls.iter().zip(&needed).map(start).collect();
+        let columns = calls.iter().zip(&needed).map(start).collect::<Result<Vec<_>>>()?;
         let mut below = vec![false; plan.inputs[0].types.len()];
         require(
             &mut below,
@@ -62,7 +61,7 @@ impl<'a> Scope<'a> {
             groups.restore(&partials)?;
             let (resumed, mut read) = (groups.size() > 0, 0);
             if keys.is_empty() {
-                groups.assign(&[], 1)?;
+                groups.assign(&[], 1);
             }
             for batch in input {
                 let batch = batch?;
@@ -95,14 +94,14 @@ impl Groups<'_> {
     }
 
     /// The group of each row.
-    fn assign(&mut self, keys: &[Cells], height: usize) -> Result<Vec<usize>> {
+    fn assign(&mut self, keys: &[Cells], height: usize) -> Vec<usize> {
         let (of_row, count) = (self.keys.number_all(keys, height), self.keys.count());
-        self.columns.iter_mut().flatten().try_for_each(|column| column.grow(count))?;
-        Ok(of_row)
+        self.columns.iter_mut().flatten().for_each(|column| column.grow(count));
+        of_row
     }
 
     fn add(&mut self, scope: &Scope, batch: &Batch) -> Result<()> {
-        let of_row = self.assign(&scope.cells(self.exprs, batch)?, batch.height)?;
+        let of_row = self.assign(&scope.cells(self.exprs, batch)?, batch.height);
         for column in self.columns.iter_mut().flatten() {
             let call = column.call;
             match &call.filter {
@@ -122,7 +121,7 @@ impl Groups<'_> {
         let Some((groups, sets)) = partials.split_first() else { return Ok(()) };
         groups.borrow_mut().read(|cells, height| {
             let (keys, mut rest) = cells.split_at(self.exprs.len());
-            let of_row = self.assign(keys, height)?;
+            let of_row = self.assign(keys, height);
             for column in self.columns.iter_mut().flatten() {
                 let (own, others) = rest.split_at(state_fields(column.call)?.len());
                 column.restore(own, &of_row)?;
@@ -143,8 +142,8 @@ impl Groups<'_> {
     fn finish(self, needed: &[bool], partials: &[Rc<RefCell<Partial>>]) -> Result<Batch> {
         let mut result = self.keys.finish()?;
         let mut tables = vec![result.clone()];
-        for (column, needed) in self.columns.into_iter().zip(needed) {
-            result.columns.push(match &column {
+        for (mut column, needed) in self.columns.into_iter().zip(needed) {
+            result.columns.push(match &mut column {
                 Some(column) if *needed => column.results()?,
                 _ => unread(result.height),
             });

@@ -1,0 +1,84 @@
+//! One aggregate's state for every group of a `GROUP BY`.
+
+use std::mem::ManuallyDrop;
+
+use sluice_model::{AggregateCall, Result, Value};
+
+use crate::function::{Accumulator, State};
+
+/// The only argument of some rows, with no nulls.
+pub enum Numbers<'a> {
+    /// The call has no argument.
+    None,
+    Int(&'a [i32]),
+    Long(&'a [i64]),
+    Double(&'a [f64]),
+    Decimal(&'a [i128]),
+}
+
+pub trait Groups {
+    fn count(&self) -> usize;
+
+    /// Starts groups until there are so many.
+    fn grow(&mut self, count: usize);
+
+    fn get(&mut self, group: usize) -> &mut dyn Accumulator;
+
+    /// `of_row` gives each row's group.
+    fn add_numbers(&mut self, of_row: &[usize], numbers: Numbers<'_>) -> Result<()>;
+}
+
+pub(crate) fn groups_of<'a, A: Accumulator + 'a>(start: impl Fn() -> A + 'a) -> Box<dyn Groups + 'a> {
+    Box::new(SideBySide { groups: Vec::new(), start })
+}
+
+struct SideBySide<A, F> {
+    groups: Vec<A>,
+    start: F,
+}
+
+impl<A: Accumulator, F> SideBySide<A, F> {
+    fn add_each<T: Copy>(&mut self, of_row: &[usize], numbers: &[T], value: impl Fn(T) -> Value) -> Result<()> {
+        // A number owns nothing, and the call that would drop it costs as much as a sum.
+        let argument = |number: &T| ManuallyDrop::new([value(*number)]);
+        of_row.iter().zip(numbers).try_for_each(|(group, number)| self.groups[*group].add(&*argument(number)))
+    }
+}
+
+impl<A: Accumulator, F: Fn() -> A> Groups for SideBySide<A, F> {
+    fn count(&self) -> usize {
+        self.groups.len()
+    }
+
+    fn grow(&mut self, count: usize) {
+        self.groups.resize_with(count.max(self.groups.len()), &self.start);
+    }
+
+    fn get(&mut self, group: usize) -> &mut dyn Accumulator {
+        &mut self.groups[group]
+    }
+
+    fn add_numbers(&mut self, of_row: &[usize], numbers: Numbers<'_>) -> Result<()> {
+        match numbers {
+            Numbers::None => of_row.iter().try_for_each(|group| self.groups[*group].add(&[])),
+            Numbers::Int(numbers) => self.add_each(of_row, numbers, |number| Value::Int(number.into())),
+            Numbers::Long(numbers) => self.add_each(of_row, numbers, Value::Int),
+            Numbers::Double(numbers) => self.add_each(of_row, numbers, Value::Float),
+            Numbers::Decimal(numbers) => self.add_each(of_row, numbers, Value::Decimal),
+        }
+    }
+}
+
+impl Accumulator for Box<dyn Accumulator> {
+    fn add(&mut self, args: &[Value]) -> Result<()> {
+        (**self).add(args)
+    }
+
+    fn result(&self, call: &AggregateCall) -> Result<Value> {
+        (**self).result(call)
+    }
+
+    fn state(&mut self) -> Option<&mut dyn State> {
+        (**self).state()
+    }
+}

@@ -1,0 +1,121 @@
+//! Gives a JSON record's values the types of their columns.
+
+use sluice_builtins::cells::{double_holds, is_whole_time};
+use sluice_builtins::json::{Converter, Json, Rules, read_time};
+use sluice_builtins::{Env, decimals, parse_double, parse_integer};
+use sluice_model::{Error, Field, ReadOptions, Result, Type, Value};
+
+use super::members::plain_string;
+use super::nested::Nested;
+use crate::formats::misfit::Misfits;
+use crate::formats::observed::Observed;
+use crate::formats::rescue::Rescue;
+use crate::formats::wording::shown;
+
+/// What the records have had inside the columns.
+pub struct Inside {
+    /// One for each column.
+    pub fields: Vec<Nested>,
+    /// The first few dotted names that have no field.
+    pub unknown: Vec<String>,
+}
+
+/// Gives one row's values their types, and keeps its first fault.
+pub struct Typing<'a> {
+    pub options: &'a ReadOptions,
+    pub env: &'a Env,
+    pub misfits: &'a Misfits,
+    pub inside: &'a mut Inside,
+    pub fault: Option<Error>,
+}
+
+impl Typing<'_> {
+    /// The common values are read straight from their text. Null stands in for a plain string, which needs no reading.
+    pub fn read(&mut self, raw: &str, column: usize, field: &Field, rescue: &mut Rescue) -> Result<Value> {
+        let ty = &field.ty;
+        let quick = match (raw.as_bytes().first(), ty) {
+            (None | Some(b'n'), _) => Some(Value::Null),
+            (Some(b't' | b'f'), Type::Boolean) => Some(Value::Bool(raw == "true")),
+            (Some(b'"'), Type::String) => plain_string(raw).map(|_| Value::Null),
+            (_, Type::String) if self.options.all_strings => Some(Value::from(raw)),
+            (Some(b'"'), _) if ty.is_datetime() => match plain_string(raw) {
+                Some(text) if is_whole_time(text.trim(), ty, self.options) => {
+                    read_time(text, ty, self.options, self.env)?
+                }
+                _ => None,
+            },
+            (Some(b'-' | b'0'..=b'9'), Type::Double) if raw.len() > 15 && !double_holds(raw) => None,
+            (Some(b'-' | b'0'..=b'9'), Type::Decimal(..)) if self.misfits.is_inferred[column] && raw.contains('.') => {
+                return self.misfit(&Json::Number(raw.to_owned()), column, field, rescue, None).map(|()| Value::Null);
+            }
+            (Some(b'-' | b'0'..=b'9'), Type::Float | Type::Double) => parse_double(raw, ty).map(Value::Float),
+            (Some(b'-' | b'0'..=b'9'), Type::Decimal(..)) => decimals::parse(raw, ty).and_then(Result::ok),
+            (Some(b'-' | b'0'..=b'9'), _) if ty.is_integral() => parse_integer(raw, ty).map(Value::Int),
+            (Some(b'{' | b'['), _) if ty.is_nested() => {
+                let rules =
+                    if self.misfits.is_inferred[column] { Rules::InferredColumn } else { Rules::DeclaredColumn };
+                let mut converter = Converter { options: self.options, env: self.env, rules, fault: None };
+                self.inside.fields[column].read(raw, ty, &mut converter)
+            }
+            _ => None,
+        };
+        if let Some(value) = quick {
+            return Ok(value);
+        }
+        match Json::parse(raw) {
+            Ok(json) => self.convert(&json, column, field, rescue),
+            Err(_) => {
+                self.fault.get_or_insert_with(|| self.misfits.refusal(raw, column, field));
+                Ok(Value::Null)
+            }
+        }
+    }
+
+    pub fn convert(&mut self, json: &Json, column: usize, field: &Field, rescue: &mut Rescue) -> Result<Value> {
+        let is_inferred = self.misfits.is_inferred[column];
+        let rules = if is_inferred { Rules::InferredColumn } else { Rules::DeclaredColumn };
+        let mut converter = Converter { options: self.options, env: self.env, rules, fault: None };
+        let value = converter.convert(json, &field.ty)?;
+
+        let exceeds = self.inside.fields[column].visit(json, is_inferred, &mut self.inside.unknown);
+        if converter.fault.is_some() {
+            self.misfit(json, column, field, rescue, converter.fault.filter(|_| field.ty.is_nested()))?;
+        } else if exceeds {
+            self.check_width(json, column, field)?;
+            if rescue.column.is_some() {
+                rescue.add(&field.name, &json.as_written());
+            }
+        }
+        Ok(value)
+    }
+
+    fn check_width(&self, json: &Json, column: usize, field: &Field) -> Result<()> {
+        self.misfits.check_width(column, field, || {
+            let mut observed = Observed::default();
+            observed.add_json(json, self.options.primitives_as_string);
+            observed
+        })
+    }
+
+    /// `inner` is the fault of a part of the value.
+    fn misfit(
+        &mut self,
+        json: &Json,
+        column: usize,
+        field: &Field,
+        rescue: &mut Rescue,
+        inner: Option<Error>,
+    ) -> Result<()> {
+        self.check_width(json, column, field)?;
+        if self.misfits.are_rescued {
+            rescue.add(&field.name, &json.as_written());
+        } else if self.fault.is_none() {
+            let refusal = self.misfits.refusal(&json.as_written(), column, field);
+            self.fault = Some(match inner {
+                Some(inner) => refusal.advise(format!("Inside it, {}.", shown(inner.message()))),
+                None => refusal,
+            });
+        }
+        Ok(())
+    }
+}
