@@ -179,9 +179,13 @@ impl<'a> FullRefresh<'a> {
         let queued = together(ids.iter().map(|id| ledger.is_queued(table.name(), id))).await?;
 
         // Another run may have settled them meanwhile.
-        let marker = ledger.state().await?.settled(table.name(), Position::of(table)?.generation)?;
-        let settled = marker.value.unwrap_or_default().ordinal;
-        Ok(settled >= published.ordinal || (settled + 1 == published.ordinal && !queued.contains(&false)))
+        let generation = Position::of(table)?.generation;
+        let settled = ledger.state().await?.settled(table.name(), generation)?.value.unwrap_or_default().ordinal;
+        // A rebuild that has begun drops the queue of the generation before it.
+        let is_superseded = self.context.generations().await?.of(table.name()).number > generation;
+        Ok(is_superseded
+            || settled >= published.ordinal
+            || (settled + 1 == published.ordinal && !queued.contains(&false)))
     }
 
     /// The flows that wrote rows which no present flow would make again. Receipts answer for streams of files.

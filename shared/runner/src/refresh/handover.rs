@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use sluice_model::{Dataset, Flow, RejectedTarget, Result, Rows, Target};
+use sluice_model::{Dataset, DatasetKind, Flow, RejectedTarget, Result, Rows, Target};
 
 use crate::refresh::pass::Pass;
 use crate::state::progress::{FlowProgress, Handover};
@@ -29,7 +29,7 @@ impl<'a> Giver<'a> {
 
         // Tables that were computed apart until now must first have read the same rows.
         let was_active = progress.handover.as_ref().is_some_and(|handover| handover.is_active);
-        let is_view = dataset.kind == sluice_model::DatasetKind::MaterializedView;
+        let is_view = dataset.kind == DatasetKind::MaterializedView;
         let giver = giver.filter(|giver| was_active || is_view || has_read_the_same(&giver.taker, progress));
         match (&giver, &mut progress.handover) {
             (Some(_), handover) => handover.get_or_insert_default().is_active = true,
@@ -84,12 +84,13 @@ pub(super) struct Taken {
 pub(super) fn take(pass: &Pass, dataset: &Dataset, flow: &Flow, progress: &mut FlowProgress) -> Taken {
     let Some((owner, dropping)) = pass.pipeline.dropping_flow(dataset, flow) else { return Taken::default() };
     let giver = pass.progress(&owner.name).and_then(|mut progress| progress.flows.remove(&dropping.name));
-    let Some(FlowProgress { handover: Some(Handover { is_active, run, positions, mut rows }), done, .. }) = giver
-    else {
-        return Taken::default();
-    };
+    let giver = giver.unwrap_or_default();
 
-    let is_passive = is_active && dropping.rejects.is_some();
+    // A stream that read on by itself would get ahead, and the other could never begin to hand rows over.
+    let will_start = dataset.kind != DatasetKind::MaterializedView && has_read_the_same(&giver, progress);
+    let FlowProgress { handover, done, .. } = giver;
+    let Handover { is_active, run, positions, mut rows } = handover.unwrap_or_default();
+    let is_passive = (is_active || will_start) && dropping.rejects.is_some();
     let taken = progress.taken.unwrap_or(0);
     if run <= taken {
         return Taken { rows: None, is_passive };
