@@ -2,10 +2,11 @@
 
 use sluice_model::{CastMode, Error, Expr, ExprKind, Result, Type, Value, Zone};
 
-use crate::calendar::{self, DAY, SECOND, zone_of};
 use crate::coerce::same_shape;
 use crate::number::{fits, floating, format_double, trim};
-use crate::{TimeText, decimal, interval, parse_date, parse_double, parse_integer};
+use crate::time::calendar::{self, DAY, SECOND, zone_of};
+use crate::time::interval;
+use crate::{TimeText, decimal, parse_date, parse_double, parse_integer};
 
 fn castable(from: &Type, to: &Type) -> bool {
     use Type::*;

@@ -2,8 +2,8 @@
 
 use sluice_model::{CastMode, ReadOptions, Result, Type, Value};
 
-use crate::calendar::DAY;
 use crate::json::{read_time, write_time};
+use crate::time::calendar::DAY;
 use crate::{Env, TimeText, cast_value, decimals, parse_date, parse_double, parse_integer, to_text};
 
 /// The types that a cell is tried as, in order. A column never goes back to an earlier one.

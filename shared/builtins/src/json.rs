@@ -7,9 +7,9 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use sluice_model::{CastMode, Error, Field, ReadOptions, Result, Type, Value, Zone, same_name};
 
-use crate::calendar::{self, SECOND, zone_of};
 use crate::cells::{double_holds, is_whole_time};
 use crate::number::format_double;
+use crate::time::calendar::{self, SECOND, zone_of};
 use crate::{Env, Pattern, TimeText, cast_value, decimal, parse_double, parse_integer, to_text};
 
 pub(crate) const MAX_DEPTH: usize = 200;

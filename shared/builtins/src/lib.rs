@@ -3,7 +3,6 @@
 //! Everything here works on single values and is the reference for what Spark answers. The planner types calls and
 //! folds constants with it; the engine has vectorised forms of the hottest ones. No I/O and no Polars.
 
-mod calendar;
 mod cast;
 pub mod cells;
 mod coerce;
@@ -12,15 +11,13 @@ mod families;
 mod function;
 mod groups;
 mod interpreter;
-mod interval;
 pub mod json;
 mod number;
-mod parse_time;
-mod pattern;
 pub mod prepared;
 mod raising;
 mod signature;
 mod table;
+mod time;
 mod type_text;
 
 pub use cast::{cast_expr, cast_text, cast_value, named_time, to_text};
@@ -28,12 +25,12 @@ pub use coerce::{assignable, coerce, common_type, named_like, unify};
 pub use function::{Accumulator, Args, Function, Partition, State};
 pub use groups::{Groups, Numbers};
 pub use interpreter::{Env, Interpreter, Row, constant, fold};
-pub use interval::parse_interval;
 pub use number::{parse_double, parse_integer};
-pub use parse_time::{TimeText, parse_date};
-pub use pattern::Pattern;
 pub use raising::can_raise;
 pub use table::{call, function, lookup, names, reference_page};
+pub use time::interval::parse_interval;
+pub use time::parse_time::{TimeText, parse_date};
+pub use time::pattern::Pattern;
 pub use type_text::{parse_schema, parse_type, type_from_json, type_to_json};
 
 pub mod decimals {

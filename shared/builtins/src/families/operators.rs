@@ -3,11 +3,11 @@
 use num_bigint::BigInt;
 use sluice_model::{Error, ErrorKind, Expr, Result, Type, Value};
 
-use crate::calendar::{self, DAY, zone_of};
 use crate::coerce::as_decimal;
 use crate::decimal::{self, Rounding, adjusted};
 use crate::function::{Args, Call, Function, lazy, rewrite, scalar};
 use crate::number::{checked, fits, floating};
+use crate::time::calendar::{self, DAY, zone_of};
 use crate::{Interpreter, Row, common_type};
 
 pub fn functions() -> Vec<Function> {

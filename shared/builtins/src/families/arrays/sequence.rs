@@ -3,9 +3,9 @@
 use sluice_model::{Error, Result, Type, Value, Zone};
 
 use super::ensure_room;
-use crate::calendar::{self, DAY};
 use crate::families::operators::span;
 use crate::function::{Args, Call, Function, scalar};
+use crate::time::calendar::{self, DAY};
 
 pub fn function() -> Function {
     scalar("sequence", "any, any, any?", sequence).typed(sequence_type)

@@ -4,9 +4,9 @@ use chrono::{Datelike, NaiveDate};
 use sluice_model::{Error, Result, Type, Value};
 
 use super::fields::weekday;
-use crate::calendar::{self, DAY, HOUR, MINUTE, SECOND, WEEKDAYS, zone_of};
 use crate::function::{Args, Call, Function, scalar};
 use crate::number::checked;
+use crate::time::calendar::{self, DAY, HOUR, MINUTE, SECOND, WEEKDAYS, zone_of};
 
 pub(super) fn functions() -> Vec<Function> {
     vec![

@@ -3,10 +3,10 @@
 use chrono::{Datelike, NaiveDate};
 use sluice_model::{Error, Expr, Result, Type, Value};
 
-use crate::calendar::{self, DAY, HOUR, MINUTE, MONTHS, SECOND, WEEKDAYS, zone_of};
 use crate::families::operators::span;
 use crate::function::{Args, Call, Function, rewrite, scalar};
 use crate::number::checked;
+use crate::time::calendar::{self, DAY, HOUR, MINUTE, MONTHS, SECOND, WEEKDAYS, zone_of};
 
 pub(super) fn functions() -> Vec<Function> {
     vec![

@@ -2,8 +2,8 @@
 
 use sluice_model::{Error, Result, Type, Value, Zone};
 
-use crate::calendar::{DAY, SECOND};
 use crate::function::{Args, Call, Function, Stability, scalar};
+use crate::time::calendar::{DAY, SECOND};
 
 pub(super) fn functions() -> Vec<Function> {
     vec![

@@ -6,9 +6,9 @@ use chrono::{Datelike, NaiveDate};
 use sluice_model::{Error, Result, Type, Value};
 
 use super::instants::zone;
-use crate::calendar::{self, DAY, HOUR, MINUTE, SECOND, zone_of};
 use crate::function::{Call, Function, rewrite, scalar};
 use crate::number::{checked, fits};
+use crate::time::calendar::{self, DAY, HOUR, MINUTE, SECOND, zone_of};
 
 const TIMESTAMP: &str = "int, int, int, int, int, decimal(16,6), string? -> timestamp | date -> timestamp";
 const ZONED: &str = "int, int, int, int, int, decimal(16,6), string? -> timestamp";

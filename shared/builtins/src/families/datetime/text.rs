@@ -2,8 +2,8 @@
 
 use sluice_model::{CastMode, Error, Expr, Result, Type, Value};
 
-use crate::calendar::SECOND;
 use crate::function::{Args, Call, Function, rewrite, scalar};
+use crate::time::calendar::SECOND;
 use crate::{Pattern, cast_expr, coerce};
 
 pub(super) fn functions() -> Vec<Function> {

@@ -3,8 +3,8 @@
 use chrono::NaiveDate;
 use sluice_model::Zone;
 
-use crate::calendar::{self, DAY, HOUR, MINUTE, SECOND};
 use crate::number::trim;
+use crate::time::calendar::{self, DAY, HOUR, MINUTE, SECOND};
 
 /// Takes between `least` and `most` digits off the front of `text`.
 fn digits(text: &mut &str, least: usize, most: usize) -> Option<u32> {

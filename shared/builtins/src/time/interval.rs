@@ -2,8 +2,8 @@
 
 use sluice_model::{Error, Expr, Result, Type, Value};
 
-use crate::calendar::{DAY, HOUR, MINUTE, SECOND, format_fraction};
 use crate::decimal;
+use crate::time::calendar::{DAY, HOUR, MINUTE, SECOND, format_fraction};
 
 const DAY_TIME_SIZES: [i64; 4] = [DAY, HOUR, MINUTE, SECOND];
 

@@ -4,7 +4,7 @@ use chrono::NaiveDate;
 
 use super::Part;
 use crate::TimeText;
-use crate::calendar::{self, DAY, HOUR, MINUTE, SECOND};
+use crate::time::calendar::{self, DAY, HOUR, MINUTE, SECOND};
 
 const FIELDS: [(u8, usize); 6] = [(b'y', 4), (b'M', 2), (b'd', 2), (b'H', 2), (b'm', 2), (b's', 2)];
 

@@ -9,8 +9,8 @@ use sluice_model::{Error, Result, Zone};
 
 use self::stencil::Stencil;
 use crate::TimeText;
-use crate::calendar::{self, DAY, HOUR, MINUTE, MONTHS, SECOND, WEEKDAYS};
-use crate::parse_time::micros_of;
+use crate::time::calendar::{self, DAY, HOUR, MINUTE, MONTHS, SECOND, WEEKDAYS};
+use crate::time::parse_time::micros_of;
 
 enum Part {
     Text(String),
