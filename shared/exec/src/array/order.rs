@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use polars::chunked_array::ops::row_encode::{_get_rows_encoded_ca, encode_rows_unordered};
 use polars::chunked_array::ops::sort::arg_sort;
 use polars::prelude::{
-    BinaryChunked, BinaryOffsetChunked, Column, IdxSize, IntoColumn, IntoSeries, NamedFrom, NewChunkedArray,
+    BinaryChunked, BinaryOffsetChunked, Column, DataType, IdxSize, IntoColumn, IntoSeries, NamedFrom, NewChunkedArray,
     PlSmallStr, Series, SortMultipleOptions,
 };
 use sluice_model::{Result, Type, Value};
@@ -81,7 +81,10 @@ pub fn as_one_key(mut columns: Vec<Series>, height: usize) -> Result<Series> {
     columns.retain(|series| !series.dtype().is_null());
     match columns.as_slice() {
         [] => column::repeat(&Value::Int(0), &Type::Int, height),
-        [only] if !only.dtype().is_nested() && !only.dtype().is_bool() => Ok(only.clone()),
+        // Polars cannot join on the 128 bits of a decimal.
+        [only] if !only.dtype().is_nested() && !matches!(only.dtype(), DataType::Boolean | DataType::Int128) => {
+            Ok(only.clone())
+        }
         _ => {
             let columns: Vec<_> = columns.into_iter().map(Series::into_column).collect();
             let encoded = encode_rows_unordered(&columns).map_err(fault)?;

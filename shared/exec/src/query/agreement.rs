@@ -102,6 +102,8 @@ fn random_query(rng: &mut Rng) -> String {
         "{a}.i = {b}.i",
         "{a}.s = {b}.s",
         "{a}.s <=> {b}.s",
+        "sign({a}.x - 50) = sign({b}.x - 50)",
+        "CAST({a}.i AS DECIMAL(12, 0)) = CAST({b}.i AS DECIMAL(12, 0))",
         "{a}.d = {b}.d AND {a}.i = {b}.i",
         "{a}.n < {b}.n",
         "{a}.i + 1 = {b}.i",

@@ -108,6 +108,13 @@ impl Relation {
         column
     }
 
+    /// What a column of a finished query was computed from, if its last steps did that.
+    pub fn definition(&self, column: &Expr) -> Option<Expr> {
+        let Node::Steps(steps) = &self.plan.node else { return None };
+        let at = column.as_column()?.checked_sub(self.plan.inputs[0].types.len())?;
+        steps.iter().filter(|step| matches!(step, Step::Project(_))).nth(at).map(|step| step.expr().clone())
+    }
+
     pub fn position(&mut self, expr: Expr) -> usize {
         self.compute(expr).as_column().unwrap_or_default()
     }

@@ -38,7 +38,12 @@ impl Rescued {
         let mut values: Vec<_> = outputs.iter_mut().map(|(_, value)| value).collect();
         let shown: Vec<_> = values.iter().map(|value| (**value).clone()).collect();
         for value in &mut values {
-            self.conceal_in_structs(value, &shown, relation)?;
+            let Some(written) = relation.definition(value) else { continue };
+            let mut concealed = written.clone();
+            self.conceal_in_structs(&mut concealed, &shown, relation)?;
+            if concealed != written {
+                **value = concealed;
+            }
         }
         self.conceal_among(values, &[], relation)?;
 

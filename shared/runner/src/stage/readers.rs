@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sluice_ledger::{Generations, Slot};
-use sluice_model::{Dataset, Digest, FileSource, Flow, Input, Location, Overwrite, Pipeline, TableName};
+use sluice_model::{Dataset, Digest, FileSource, Flow, HeaderRule, Input, Location, Overwrite, Pipeline, TableName};
 
 /// A flow that reads some file as a stream, with those of its sources that match the file.
 #[derive(Clone)]
@@ -99,7 +99,10 @@ pub(crate) fn definition(pipeline: &Pipeline, readers: &[Reader], generations: &
         let options = &source.options;
         (options.header_rule, options.rescues_misfits, options.widens_before_rescue, &source.hinted)
     });
-    Digest::of(&(fingerprints, resets, rules.collect::<Vec<_>>()))
+    let rules: Vec<_> = rules.filter(|rules| *rules != (HeaderRule::Always, false, false, &Vec::new())).collect();
+
+    // Where all are the defaults the digest is format 1's, so that an upgrade tries no quarantined file again.
+    if rules.is_empty() { Digest::of(&(fingerprints, resets)) } else { Digest::of(&(fingerprints, resets, rules)) }
 }
 
 /// Changes with anything else that could settle a doubt about a file: an overwrite option, or a rebuild.

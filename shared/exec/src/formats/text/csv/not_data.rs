@@ -29,8 +29,8 @@ pub struct Screen {
     header: Vec<String>,
     /// The last line that is not a row's.
     header_line: u64,
-    /// The first bytes of the texts that are worth a closer look.
-    openings: [bool; 256],
+    /// For each first byte, the lengths of the texts that are worth a closer look: see [`length_bit`].
+    openings: [u64; 256],
     units: Vec<String>,
     /// The lines of the totals. Found in a pass of their own, which only a file with such a label pays for.
     totals: OnceLock<Result<BTreeSet<u64>>>,
@@ -38,31 +38,27 @@ pub struct Screen {
 
 impl Screen {
     pub fn new(file: &TextFile, options: &ReadOptions, dialect: Dialect, header: Option<(u64, Vec<String>)>) -> Self {
-        let (header_line, header) = header.unwrap_or_default();
-        let header: Vec<_> = header.iter().map(|name| bare(name).to_owned()).collect();
+        let (header_line, written) = header.unwrap_or_default();
+        let header: Vec<_> = written.iter().map(|name| bare(name).to_owned()).collect();
         let mut screen = Self {
             file: file.clone(),
             options: options.clone(),
             dialect,
             header: header.clone(),
             header_line,
-            openings: [false; 256],
+            openings: [0; 256],
             units: Vec::new(),
             totals: OnceLock::new(),
         };
-        header
-            .iter()
-            .map(String::as_str)
-            .chain(TOTAL_WORDS)
-            .chain(["\u{feff}", " "])
-            .for_each(|text| screen.open_with(text));
+        header.iter().chain(&written).for_each(|name| screen.open_with(name, length_bit(name)));
+        TOTAL_WORDS.into_iter().chain(["\u{feff}", " "]).for_each(|start| screen.open_with(start, u64::MAX));
         screen
     }
 
-    fn open_with(&mut self, text: &str) {
+    fn open_with(&mut self, text: &str, lengths: u64) {
         for byte in text.bytes().take(1) {
-            self.openings[usize::from(byte.to_ascii_lowercase())] = true;
-            self.openings[usize::from(byte.to_ascii_uppercase())] = true;
+            self.openings[usize::from(byte.to_ascii_lowercase())] |= lengths;
+            self.openings[usize::from(byte.to_ascii_uppercase())] |= lengths;
         }
     }
 
@@ -77,7 +73,7 @@ impl Screen {
         }
         if words.iter().all(|word| is_unit(word)) {
             self.units = sample.rows[row].clone();
-            self.open_with(&self.units.iter().find(|cell| !cell.is_empty()).cloned().unwrap_or_default());
+            self.open_with(&self.units.iter().find(|cell| !cell.is_empty()).cloned().unwrap_or_default(), u64::MAX);
         } else if words.len() > 1 && sample.rows.len() > row + 2 {
             let message =
                 format!("the row below the header has {} above numbers, as a second header has", listed(&words));
@@ -91,7 +87,9 @@ impl Screen {
     #[inline]
     pub fn check(&self, record: &Record<'_>) -> Result<Option<NotData>> {
         match record.first_filled() {
-            Some(first) if self.openings[usize::from(first.as_bytes()[0])] || ends_as_total(first) => {
+            Some(first)
+                if self.openings[usize::from(first.as_bytes()[0])] & length_bit(first) != 0 || ends_as_total(first) =>
+            {
                 self.look_closer(record, bare(first))
             }
             _ => Ok(None),
@@ -149,6 +147,11 @@ impl Screen {
         }
         totals.finish()
     }
+}
+
+#[inline]
+fn length_bit(text: &str) -> u64 {
+    1 << text.trim_ascii_end().len().min(63)
 }
 
 /// Without the byte-order mark of a file that was joined on, and the quotes that it turns into text.
