@@ -200,13 +200,14 @@ fn a_table_is_whole_without_its_unreferenced_files() {
     // The snapshot that lists a file as deleted still names it.
     assert!(block_on(world.tables().unreferenced(&table)).unwrap().iter().all(|one| one.location != file(1).location));
 
-    let table = commit(&world, forgetful(append(4)));
+    // An append would carry that manifest on, since a live file is in it too.
+    let table = commit(&world, forgetful(change(Data::Overwrite(vec![file(4)]))));
     let found = block_on(world.tables().unreferenced(&table)).unwrap();
     let found: Vec<_> = found.into_iter().map(|object| object.location).collect();
-    // Two data files, the first snapshot's manifest and list, and the second's list and manifest of deletions.
+    // Two data files, and the manifest and the list of each of the first two snapshots.
     assert_eq!((found.len(), &found[0], &found[1]), (6, &file(1).location, &file(3).location));
     world.files.lock().unwrap().retain(|location, _| !found.contains(location));
-    assert_eq!(files_since(&world, None).unwrap(), [file(2), file(4)]);
+    assert_eq!(files_since(&world, None).unwrap(), [file(4)]);
 }
 
 #[test]
