@@ -141,8 +141,10 @@ impl Screen {
         let mut records = Records::new(self.file.open(&self.options)?, self.dialect);
         let mut totals = Totals::default();
         while let Some(record) = records.next()? {
-            if record.line > self.header_line && record.first_filled().is_some() {
-                totals.add(&record, bare(record.first_filled().unwrap_or_default()))?;
+            if record.line > self.header_line
+                && let Some(label) = record.first_filled()
+            {
+                totals.add(&record, bare(label))?;
             }
         }
         totals.finish()

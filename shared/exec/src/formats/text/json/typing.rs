@@ -29,7 +29,12 @@ pub struct Typing<'a> {
     pub fault: Option<Error>,
 }
 
-impl Typing<'_> {
+impl<'a> Typing<'a> {
+    fn converter(&self, column: usize) -> Converter<'a> {
+        let rules = if self.misfits.is_inferred[column] { Rules::InferredColumn } else { Rules::DeclaredColumn };
+        Converter { options: self.options, env: self.env, rules, fault: None }
+    }
+
     /// The common values are read straight from their text. Null stands in for a plain string, which needs no reading.
     pub fn read(&mut self, raw: &str, column: usize, field: &Field, rescue: &mut Rescue) -> Result<Value> {
         let ty = &field.ty;
@@ -52,9 +57,7 @@ impl Typing<'_> {
             (Some(b'-' | b'0'..=b'9'), Type::Decimal(..)) => decimals::parse(raw, ty).and_then(Result::ok),
             (Some(b'-' | b'0'..=b'9'), _) if ty.is_integral() => parse_integer(raw, ty).map(Value::Int),
             (Some(b'{' | b'['), _) if ty.is_nested() => {
-                let rules =
-                    if self.misfits.is_inferred[column] { Rules::InferredColumn } else { Rules::DeclaredColumn };
-                let mut converter = Converter { options: self.options, env: self.env, rules, fault: None };
+                let mut converter = self.converter(column);
                 self.inside.fields[column].read(raw, ty, &mut converter)
             }
             _ => None,
@@ -73,8 +76,7 @@ impl Typing<'_> {
 
     pub fn convert(&mut self, json: &Json, column: usize, field: &Field, rescue: &mut Rescue) -> Result<Value> {
         let is_inferred = self.misfits.is_inferred[column];
-        let rules = if is_inferred { Rules::InferredColumn } else { Rules::DeclaredColumn };
-        let mut converter = Converter { options: self.options, env: self.env, rules, fault: None };
+        let mut converter = self.converter(column);
         let value = converter.convert(json, &field.ty)?;
 
         let exceeds = self.inside.fields[column].visit(json, is_inferred, &mut self.inside.unknown);
